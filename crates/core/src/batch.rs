@@ -26,6 +26,7 @@ pub fn group_by_padded_size(lengths: &[usize], padded_words: usize) -> Vec<Vec<u
 pub struct Batch {
     /// `[spellings, templates]`: table rows of each distinct spelling. Most words are repeats.
     pub features: Vec<i64>,
+    pub templates: usize,
     /// `[words]`: each word's spelling.
     pub words: Vec<i64>,
     /// `[words]`: the position of the first word of each word's window.
@@ -43,6 +44,7 @@ impl Batch {
         let total = windows.iter().map(|window| window.seen.len()).sum();
         let mut batch = Self {
             features: Vec::with_capacity(total * features.templates.len() / 2),
+            templates: features.templates.len(),
             words: Vec::with_capacity(total),
             first: Vec::with_capacity(total),
             last: Vec::with_capacity(total),

@@ -37,6 +37,6 @@ pub fn extension(path: &Path) -> Option<String> {
     Some(name.extension()?.to_str()?.to_ascii_lowercase())
 }
 
-fn is_gzipped(path: &Path) -> bool {
+pub fn is_gzipped(path: &Path) -> bool {
     path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("gz"))
 }

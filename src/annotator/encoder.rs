@@ -1,0 +1,71 @@
+//! Runs a bundle's graph. This is the only file that imports ort.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow};
+use hyperspan_core::batch::Batch;
+use hyperspan_core::tagger::Scores;
+use ort::environment::Environment;
+use ort::session::Session;
+use ort::value::{PrimitiveTensorElementType, TensorRef};
+
+use crate::config::Device;
+
+pub struct Runtime {
+    environment: Environment,
+    device: Device,
+    threads: usize,
+}
+
+impl Runtime {
+    pub fn load(library: &Path, device: Device, threads: usize) -> Result<Self> {
+        let environment = ort::init_from(library)
+            .map_err(|error| anyhow!("cannot load ONNX Runtime: {error}"))?
+            .with_telemetry(false)
+            .build()?;
+        Ok(Self { environment, device, threads })
+    }
+
+    pub fn open(&self, graph: &[u8]) -> Result<Encoder> {
+        let configure = || -> ort::Result<_> {
+            let builder = Session::builder(&self.environment)?
+                .with_intra_threads(self.threads)?
+                .with_intra_op_spinning(false)?
+                // A plan is kept for each shape, and hardly any shape comes twice.
+                .with_memory_pattern(false)?;
+            let Device::Cuda(index) = self.device else { return Ok(builder) };
+            let cuda = ort::ep::CUDA::default().with_device_id(index.into()).with_tf32(false);
+            Ok(builder.with_execution_providers([cuda.build().error_on_failure()])?)
+        };
+        let mut builder = configure().context("ONNX Runtime cannot use the device")?;
+        Ok(Encoder(builder.commit_from_memory(graph).context("ONNX Runtime cannot load the graph")?))
+    }
+}
+
+pub struct Encoder(Session);
+
+impl Encoder {
+    pub fn encode(&mut self, batch: &Batch) -> Result<Scores> {
+        let by_word = |values| TensorRef::<i64>::from_array_view(([batch.words.len()], values));
+        let features = [batch.features.len() / batch.templates, batch.templates];
+        let outputs = self.0.run(ort::inputs![
+            "features" => TensorRef::from_array_view((features, batch.features.as_slice()))?,
+            "words" => by_word(batch.words.as_slice())?,
+            "first" => by_word(batch.first.as_slice())?,
+            "last" => by_word(batch.last.as_slice())?,
+        ])?;
+        Ok(Scores {
+            positions: output(&outputs, "positions")?,
+            start: output(&outputs, "start")?,
+            edges: output(&outputs, "edges")?,
+        })
+    }
+}
+
+fn output<T: PrimitiveTensorElementType + Clone>(
+    outputs: &ort::session::SessionOutputs,
+    name: &str,
+) -> Result<Vec<T>> {
+    let value = outputs.get(name).with_context(|| format!("the graph has no output `{name}`"))?;
+    Ok(value.try_extract_tensor::<T>()?.1.to_vec())
+}

@@ -1,0 +1,216 @@
+//! The producer and its transactions.
+//!
+//! It has no thread of its own. Delivery reports are counted here, before any call that would wait
+//! for them, because rdkafka's own flush rounds every wait up to 100 ms.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use jiff::Timestamp;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::ConsumerGroupMetadata;
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
+use rdkafka::{ClientConfig, ClientContext, Message, TopicPartitionList};
+use tracing::warn;
+
+use super::client::{self, Listener, REQUEST_TIMEOUT, persist};
+use super::{Destination, properties};
+use crate::config::{Config, Delivery};
+use crate::stage::{Failure, Outcome, Record};
+
+const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
+const SHORTEST_WAIT: Duration = Duration::from_micros(200);
+const LONGEST_WAIT: Duration = Duration::from_millis(20);
+
+#[derive(Default)]
+struct Context {
+    listener: Listener,
+    reports: AtomicU64,
+    /// The first message that was not delivered: its topic, and why.
+    undelivered: Mutex<Option<(String, KafkaError)>>,
+}
+
+impl ClientContext for Context {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        self.listener.log(level, facility, message);
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        self.listener.error(&error, reason);
+    }
+}
+
+impl ProducerContext for Context {
+    type DeliveryOpaque = ();
+
+    fn delivery(&self, report: &DeliveryResult, (): ()) {
+        self.listener.count_event();
+        self.reports.fetch_add(1, Ordering::Relaxed);
+        if let Err((error, message)) = report {
+            let mut first = self.undelivered.lock().expect("no holder of the lock can panic");
+            first.get_or_insert_with(|| (message.topic().into(), error.clone()));
+        }
+    }
+}
+
+pub struct Writer {
+    properties: ClientConfig,
+    producer: BaseProducer<Context>,
+    destination: Arc<Destination>,
+    is_transactional: bool,
+    in_transaction: bool,
+    sent: u64,
+}
+
+impl Writer {
+    pub fn connect(config: &Config, destination: Arc<Destination>) -> Result<Self> {
+        let properties = properties::producer(&config.kafka, &destination)?;
+        let is_transactional = config.kafka.delivery == Delivery::ExactlyOnce;
+        let producer = start_producer(&properties, is_transactional)?;
+        let writer = Self { properties, producer, destination, is_transactional, in_transaction: false, sent: 0 };
+        // Otherwise the first record could wait a second for the topic's metadata.
+        writer.is_reachable();
+        Ok(writer)
+    }
+
+    pub fn send(&mut self, record: &Record, outcome: &Outcome) -> Result<(), Failure> {
+        self.begin()?;
+        let outgoing = self.destination.address(record, outcome, Timestamp::now().as_millisecond());
+        let outgoing = outgoing.ok_or_else(|| Failure::Fatal(anyhow!("there is no dead-letter topic")))?;
+        let headers = OwnedHeaders::new_with_capacity(outgoing.headers.len());
+        let add = |headers: OwnedHeaders, (key, value): &(&str, Option<_>)| {
+            headers.insert(Header::<&[u8]> { key, value: Option::<std::borrow::Cow<[u8]>>::as_deref(value) })
+        };
+        let mut message = BaseRecord {
+            topic: outgoing.topic,
+            partition: outgoing.partition,
+            payload: outgoing.value,
+            key: outgoing.key,
+            timestamp: outgoing.timestamp_ms,
+            headers: Some(outgoing.headers.iter().fold(headers, add)),
+            delivery_opaque: (),
+        };
+        while let Err((error, unsent)) = self.producer.send(message) {
+            if client::code(&error) != Some(Code::QueueFull) {
+                return Err(self.write_failure(outgoing.topic, error));
+            }
+            let reports = self.reports();
+            self.wait_until(|| self.reports() > reports);
+            message = unsent;
+        }
+        self.sent += 1;
+        // A backlog keeps the consumer busy, and reports hold their messages until they are served.
+        if self.sent.is_multiple_of(256) {
+            self.serve_reports();
+        }
+        Ok(())
+    }
+
+    pub fn flush(&mut self) -> Result<(), Failure> {
+        self.wait_until(|| self.reports() == self.sent);
+        match self.take_undelivered() {
+            Some((topic, error)) => Err(self.write_failure(&topic, error)),
+            None => Ok(()),
+        }
+    }
+
+    pub fn commit(&mut self, offsets: &TopicPartitionList, membership: &ConsumerGroupMetadata) -> Result<(), Failure> {
+        self.begin()?;
+        let producer = &self.producer;
+        until_decided(|| producer.send_offsets_to_transaction(offsets, membership, REQUEST_TIMEOUT))
+            .and_then(|()| until_decided(|| producer.commit_transaction(REQUEST_TIMEOUT)))
+            .map_err(client::failure)?;
+        self.in_transaction = false;
+        Ok(())
+    }
+
+    pub fn end_failed_transaction(&mut self) -> Result<()> {
+        if !std::mem::take(&mut self.in_transaction) {
+            return Ok(());
+        }
+        // An abort waits for reports that only this thread can serve. They come within the
+        // transaction's timeout.
+        self.wait_until(|| self.reports() == self.sent);
+        self.take_undelivered();
+        if let Err(error) = until_decided(|| self.producer.abort_transaction(REQUEST_TIMEOUT)) {
+            // A successor with the same id makes the broker finish or abort what this one left.
+            warn!("replacing the producer: {error}");
+            (self.producer, self.sent) = (start_producer(&self.properties, true)?, 0);
+        }
+        Ok(())
+    }
+
+    pub fn serve_reports(&self) {
+        let listener = &self.producer.context().listener;
+        let mut events = None;
+        while events.replace(listener.events()) != Some(listener.events()) {
+            self.producer.poll(Duration::ZERO);
+        }
+    }
+
+    pub fn is_reachable(&self) -> bool {
+        self.producer.client().fetch_metadata(Some(&self.destination.output.name), PROBE_TIMEOUT).is_ok()
+    }
+
+    fn begin(&mut self) -> Result<(), Failure> {
+        if self.is_transactional && !std::mem::replace(&mut self.in_transaction, true) {
+            self.producer.begin_transaction().map_err(client::failure)?;
+        }
+        Ok(())
+    }
+
+    fn reports(&self) -> u64 {
+        self.producer.context().reports.load(Ordering::Relaxed)
+    }
+
+    fn take_undelivered(&self) -> Option<(String, KafkaError)> {
+        self.producer.context().undelivered.lock().expect("no holder of the lock can panic").take()
+    }
+
+    fn wait_until(&self, is_done: impl Fn() -> bool) {
+        let mut wait = SHORTEST_WAIT;
+        self.serve_reports();
+        while !is_done() {
+            thread::sleep(wait);
+            wait = wait.mul_f32(1.25).min(LONGEST_WAIT);
+            self.serve_reports();
+        }
+    }
+
+    fn write_failure(&self, topic: &str, error: KafkaError) -> Failure {
+        let is_missing = matches!(client::code(&error), Some(Code::UnknownPartition | Code::UnknownTopic));
+        let kind = if is_missing || client::is_refusal(&error) { Failure::Fatal } else { Failure::Passing };
+        let fatal = self.producer.client().fatal_error().map(|(_, reason)| reason);
+        kind(anyhow!("cannot write to topic {topic}: {}", fatal.unwrap_or_else(|| error.to_string())))
+    }
+}
+
+fn start_producer(properties: &ClientConfig, is_transactional: bool) -> Result<BaseProducer<Context>> {
+    let create = || properties.create_with_context::<_, BaseProducer<Context>>(Context::default());
+    let mut first = Some(create()?);
+    persist("start transactions", || {
+        let producer = first.take().map_or_else(create, Ok)?;
+        if is_transactional {
+            until_decided(|| producer.init_transactions(REQUEST_TIMEOUT))?;
+        }
+        Ok(producer)
+    })
+}
+
+/// A transactional call whose outcome is unknown must be asked again, and nothing else.
+fn until_decided(mut call: impl FnMut() -> KafkaResult<()>) -> KafkaResult<()> {
+    loop {
+        match call() {
+            Err(KafkaError::Transaction(error)) if error.is_retriable() => {
+                warn!("waiting for the transaction's coordinator: {error}");
+                thread::sleep(LONGEST_WAIT);
+            }
+            decided => return decided,
+        }
+    }
+}

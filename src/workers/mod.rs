@@ -1,0 +1,7 @@
+//! Spreads chunks of records over threads and gives them back in order, for Kafka and files alike.
+
+mod pool;
+mod window;
+
+pub use pool::{Job, Pool};
+pub use window::Window;
