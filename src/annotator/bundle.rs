@@ -4,8 +4,9 @@ use std::borrow::Cow;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use hyperspan_core::bundle::{GRAPH_FILE, MANIFEST_FILE, Manifest};
+use hyperspan_core::bundle::{GRAPH_FILE, MANIFEST_FILE, Manifest, TOKENIZER_FILE};
 use hyperspan_core::files;
+use hyperspan_core::tagger::Tagger;
 
 /// Each model's name, manifest and graph.
 const BUILT_IN: [(&str, &str, &[u8]); 1] = [(
@@ -16,6 +17,7 @@ const BUILT_IN: [(&str, &str, &[u8]); 1] = [(
 
 pub struct Bundle {
     pub manifest: Manifest,
+    pub tagger: Tagger,
     pub graph: Cow<'static, [u8]>,
 }
 
@@ -25,8 +27,16 @@ impl Bundle {
             Some(&(_, manifest, graph)) => (manifest.into(), graph.into()),
             None => read(Path::new(name))?,
         };
-        let manifest = Manifest::verified(&manifest, &graph).with_context(|| format!("model `{name}`"))?;
-        Ok(Self { manifest, graph })
+        let manifest =
+            Manifest::verified(&manifest, &graph).with_context(|| format!("model `{name}`"))?;
+        let mut tokenizer = String::new();
+        if manifest.settings.pieces.is_some() {
+            let path = Path::new(name).join(TOKENIZER_FILE);
+            tokenizer = files::read(&path).with_context(|| path.display().to_string())?;
+        }
+        let tagger = Tagger::new(manifest.settings.clone(), &tokenizer)
+            .with_context(|| format!("model `{name}`"))?;
+        Ok(Self { manifest, tagger, graph })
     }
 }
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
-use hyperspan_core::batch::Batch;
+use hyperspan_core::batch::{Batch, Tensor};
 use hyperspan_core::tagger::Scores;
 use ort::environment::Environment;
 use ort::session::Session;
@@ -38,7 +38,9 @@ impl Runtime {
             Ok(builder.with_execution_providers([cuda.build().error_on_failure()])?)
         };
         let mut builder = configure().context("ONNX Runtime cannot use the device")?;
-        Ok(Encoder(builder.commit_from_memory(graph).context("ONNX Runtime cannot load the graph")?))
+        Ok(Encoder(
+            builder.commit_from_memory(graph).context("ONNX Runtime cannot load the graph")?,
+        ))
     }
 }
 
@@ -46,14 +48,12 @@ pub struct Encoder(Session);
 
 impl Encoder {
     pub fn encode(&mut self, batch: &Batch) -> Result<Scores> {
-        let by_word = |values| TensorRef::<i64>::from_array_view(([batch.words.len()], values));
-        let features = [batch.features.len() / batch.templates, batch.templates];
-        let outputs = self.0.run(ort::inputs![
-            "features" => TensorRef::from_array_view((features, batch.features.as_slice()))?,
-            "words" => by_word(batch.words.as_slice())?,
-            "first" => by_word(batch.first.as_slice())?,
-            "last" => by_word(batch.last.as_slice())?,
-        ])?;
+        let mut inputs = Vec::with_capacity(batch.inputs.len());
+        for Tensor { name, shape, values } in &batch.inputs {
+            inputs
+                .push((*name, TensorRef::from_array_view((shape.as_slice(), values.as_slice()))?));
+        }
+        let outputs = self.0.run(inputs)?;
         Ok(Scores {
             positions: output(&outputs, "positions")?,
             start: output(&outputs, "start")?,

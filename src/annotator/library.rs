@@ -11,7 +11,8 @@ use tracing::info;
 use crate::config::Device;
 
 const VERSION: &str = "1.31.1";
-const REMEDY: &str = "set runtime.library (HYPERSPAN__RUNTIME__LIBRARY) to a libonnxruntime of 1.24 or later";
+const REMEDY: &str =
+    "set runtime.library (HYPERSPAN__RUNTIME__LIBRARY) to a libonnxruntime of 1.24 or later";
 
 struct Wheel {
     package: &'static str,
@@ -51,17 +52,31 @@ impl Wheel {
     fn unpack_libraries(&self, cache: &Path, folder: &Path) -> Result<()> {
         fs::create_dir_all(cache).with_context(|| cache.display().to_string())?;
         let scratch = tempfile::tempdir_in(cache).with_context(|| cache.display().to_string())?;
-        let [pin, wheel, libraries] = ["pin.txt", "wheel", "libraries"].map(|name| scratch.path().join(name));
+        let [pin, wheel, libraries] =
+            ["pin.txt", "wheel", "libraries"].map(|name| scratch.path().join(name));
         fs::write(&pin, format!("{}=={VERSION} --hash=sha256:{}\n", self.package, self.sha256))?;
         let pip = Command::new("python3")
-            .args(["-I", "-m", "pip", "install", "--no-deps", "--no-compile", "--no-input", "--no-user"])
+            .args([
+                "-I",
+                "-m",
+                "pip",
+                "install",
+                "--no-deps",
+                "--no-compile",
+                "--no-input",
+                "--no-user",
+            ])
             // The library does not use Python, so one wheel serves whichever version is installed.
             .args(["--only-binary=:all:", "--python-version=3.12", "--platform", self.platform])
             .args(["--require-hashes".as_ref(), "--requirement".as_ref(), pin.as_os_str()])
             .args(["--target".as_ref(), wheel.as_os_str()])
             .output()
             .context("cannot run python3")?;
-        ensure!(pip.status.success(), "pip failed: {}", String::from_utf8_lossy(&pip.stderr).trim());
+        ensure!(
+            pip.status.success(),
+            "pip failed: {}",
+            String::from_utf8_lossy(&pip.stderr).trim()
+        );
         fs::create_dir(&libraries)?;
         for entry in fs::read_dir(wheel.join("onnxruntime/capi"))? {
             let entry = entry?;
@@ -80,19 +95,24 @@ pub fn locate(configured: Option<&Path>, device: Device) -> Result<PathBuf> {
     if device != Device::Cpu {
         // SAFETY: NVIDIA's driver library does nothing on loading that this process relies on.
         let driver = unsafe { libloading::Library::new("libcuda.so.1") };
-        ensure!(driver.is_ok(), "cannot use {device}: NVIDIA's driver (libcuda.so.1) is not installed");
+        ensure!(
+            driver.is_ok(),
+            "cannot use {device}: NVIDIA's driver (libcuda.so.1) is not installed"
+        );
     }
     if let Some(path) = configured {
         return path.canonicalize().with_context(|| format!("runtime.library {}", path.display()));
     }
     let wheel = Wheel::for_device(device)?;
-    let cache = dirs::cache_dir().with_context(|| format!("this user has no cache folder; {REMEDY}"))?;
+    let cache =
+        dirs::cache_dir().with_context(|| format!("this user has no cache folder; {REMEDY}"))?;
     let cache = cache.join("hyperspan");
     let folder = cache.join(format!("{}-{VERSION}-{}", wheel.package, wheel.platform));
     if !folder.exists() {
         info!("first run: getting {} {VERSION} with pip into {}", wheel.package, folder.display());
-        (wheel.unpack_libraries(&cache, &folder))
-            .with_context(|| format!("cannot get ONNX Runtime; install Python's pip, or {REMEDY}"))?;
+        (wheel.unpack_libraries(&cache, &folder)).with_context(|| {
+            format!("cannot get ONNX Runtime; install Python's pip, or {REMEDY}")
+        })?;
     }
     Ok(folder.join(match OS {
         "macos" => format!("libonnxruntime.{VERSION}.dylib"),

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::thread::available_parallelism;
 
 use anyhow::{Context, Result, ensure};
-use hyperspan_core::tagger::{self, find_mentions};
+use hyperspan_core::tagger;
 use hyperspan_core::text::Document;
 
 use crate::config::{self, Config, Device};
@@ -42,7 +42,10 @@ impl Annotator {
         let (runtime, device) = (&config.runtime, config.model.device);
         let output = &config.output;
         for path in [&config.input.text_field, &config.input.tokens_field] {
-            ensure!(path.steps[0] != output.field, "output.field would replace the input field `{path}`");
+            ensure!(
+                path.steps[0] != output.field,
+                "output.field would replace the input field `{path}`"
+            );
         }
         let threads = runtime.threads_per_worker.map_or(1, NonZeroUsize::get);
         // This follows a container's CPU limit as well as the affinity mask.
@@ -56,8 +59,14 @@ impl Annotator {
         let served = Arc::new(Served {
             model_id: bundle.manifest.model_id(),
             selection: Selection::new(output, &bundle.manifest.settings.labels)?,
-            runtime: Runtime::load(&library::locate(runtime.library.as_deref(), device)?, device, threads)?,
-            batch_padded_words: runtime.batch_padded_words.map_or(batch_padded_words, NonZeroUsize::get),
+            runtime: Runtime::load(
+                &library::locate(runtime.library.as_deref(), device)?,
+                device,
+                threads,
+            )?,
+            batch_padded_words: runtime
+                .batch_padded_words
+                .map_or(batch_padded_words, NonZeroUsize::get),
             input: config.input.clone(),
             output: output.clone(),
             bundle,
@@ -81,15 +90,26 @@ impl Annotator {
         mut render: impl FnMut(usize, &Annotated) -> T,
     ) -> Result<Vec<Result<T, Rejection>>> {
         let served = Arc::clone(&self.served);
-        let parse = |value: Result<&'a [u8], _>| Input::parse(value?, &served.input, &served.output);
+        let parse =
+            |value: Result<&'a [u8], _>| Input::parse(value?, &served.input, &served.output);
         let inputs: Vec<Result<Input, Rejection>> = values.into_iter().map(parse).collect();
-        let documents: Vec<&Document> = inputs.iter().flatten().map(|input| &input.document).collect();
+        let documents: Vec<&Document> =
+            inputs.iter().flatten().map(|input| &input.document).collect();
         let mut found = self.find(&documents)?.into_iter();
         let labels = &served.bundle.manifest.settings.labels;
         let results = inputs.into_iter().enumerate().map(|(index, input)| {
             let input = &input?;
             let mentions = &served.selection.apply(found.next().unwrap_or_default(), labels);
-            Ok(render(index, &Annotated { input, model: &served.model_id, labels, mentions, options: &served.output }))
+            Ok(render(
+                index,
+                &Annotated {
+                    input,
+                    model: &served.model_id,
+                    labels,
+                    mentions,
+                    options: &served.output,
+                },
+            ))
         });
         Ok(results.collect())
     }
@@ -100,7 +120,7 @@ impl Annotator {
             Some(encoder) => encoder,
             unopened => unopened.insert(runtime.open(&bundle.graph)?),
         };
-        find_mentions(&bundle.manifest.settings, documents, *batch_padded_words, |batch| encoder.encode(batch))
+        bundle.tagger.find_mentions(documents, *batch_padded_words, |batch| encoder.encode(batch))
     }
 
     fn check_known_answers(&mut self) -> Result<()> {

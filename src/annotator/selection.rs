@@ -33,8 +33,10 @@ impl Selection {
     pub fn apply<'a>(&self, found: Vec<tagger::Mention>, labels: &'a [String]) -> Vec<Mention<'a>> {
         let mut kept: Vec<Mention> = Vec::with_capacity(found.len());
         for tagger::Mention { span, label, score } in found {
-            let mention = Mention { span, label: &labels[label], score: (score * 1000.0).round() as u16 };
-            let encloses = |outer: &Mention| outer.span.end >= mention.span.end && outer.span != mention.span;
+            let mention =
+                Mention { span, label: &labels[label], score: (score * 1000.0).round() as u16 };
+            let encloses =
+                |outer: &Mention| outer.span.end >= mention.span.end && outer.span != mention.span;
             let is_hidden = self.outermost_only && kept.last().is_some_and(encloses);
             if mention.probability() >= self.min_scores[label] && !is_hidden {
                 kept.push(mention);

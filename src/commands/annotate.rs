@@ -72,15 +72,21 @@ impl Annotate {
         let id_field = FieldPath::named(&self.records.id_field);
         let mut config = self.records.configure(self.model, self.config)?;
         config.input.format = ValueFormat::Json;
-        let sources = Sources::new(self.files, self.input_format, &config.input, self.output.as_deref())?;
+        let sources =
+            Sources::new(self.files, self.input_format, &config.input, self.output.as_deref())?;
         let annotators = Annotator::for_workers(&config)?;
         let format = self.output_format.unwrap_or_else(|| OutputFormat::of(self.output.as_deref()));
         let progress = match self.output.is_none() && io::stdout().is_terminal() {
             true => ProgressBar::hidden(),
-            false => ProgressBar::new_spinner()
-                .with_style(ProgressStyle::with_template("{spinner} {human_pos} records in {elapsed}")?),
+            false => ProgressBar::new_spinner().with_style(ProgressStyle::with_template(
+                "{spinner} {human_pos} records in {elapsed}",
+            )?),
         };
-        let mut sink = Report { writer: Writer::create(format, self.output.as_deref())?, progress, rejected: 0 };
+        let mut sink = Report {
+            writer: Writer::create(format, self.output.as_deref())?,
+            progress,
+            rejected: 0,
+        };
         let outcome = annotate_all(
             annotators,
             |emit| sources.read(emit),
@@ -91,7 +97,12 @@ impl Annotate {
         // What was annotated before an error is still a whole file.
         let finished = sink.writer.finish();
         outcome.and(finished)?;
-        ensure!(sink.rejected == 0, "{} of {} records were rejected", sink.rejected, sink.progress.position());
+        ensure!(
+            sink.rejected == 0,
+            "{} of {} records were rejected",
+            sink.rejected,
+            sink.progress.position()
+        );
         Ok(())
     }
 }
@@ -114,9 +125,11 @@ impl RecordOptions {
         );
         let mut config = configure(file.as_deref(), overrides)?;
         for given in &self.min_score {
-            let (label, score) = given.rsplit_once('=').map_or((None, given.as_str()), |(l, s)| (Some(l), s));
+            let (label, score) =
+                given.rsplit_once('=').map_or((None, given.as_str()), |(l, s)| (Some(l), s));
             let score = score.parse::<f64>().ok().and_then(|score| score.try_into().ok());
-            let score = score.with_context(|| format!("--min-score {given}: expected a number from 0 to 1"))?;
+            let score = score
+                .with_context(|| format!("--min-score {given}: expected a number from 0 to 1"))?;
             match label {
                 Some(label) => _ = config.output.min_score_by_label.insert(label.into(), score),
                 None => config.output.min_score = score,
@@ -140,7 +153,9 @@ impl Sink<Rendered> for Report {
             Err(rejection) => {
                 self.rejected += 1;
                 let (code, cause) = (rejection.reason.code(), rejection.explanation());
-                _ = self.progress.suspend(|| writeln!(io::stderr(), "{}:{}: {code}: {cause}", item.file, item.line));
+                _ = self.progress.suspend(|| {
+                    writeln!(io::stderr(), "{}:{}: {code}: {cause}", item.file, item.line)
+                });
                 Ok(())
             }
         }

@@ -26,7 +26,12 @@ impl Check {
         Topics::check_options(&config)?;
         writeln!(out, "ok  configuration")?;
         let annotators = Annotator::for_workers(&config)?;
-        writeln!(out, "ok  {} gives its known answers on {}", annotators[0].model_id(), config.model.device)?;
+        writeln!(
+            out,
+            "ok  {} gives its known answers on {}",
+            annotators[0].model_id(),
+            config.model.device
+        )?;
 
         let began = Instant::now();
         let topics = Topics::inspect(&config, || began.elapsed() < PATIENCE)?;
@@ -34,7 +39,10 @@ impl Check {
         for input in topics.inputs.chunk_by(|a, b| a.topic == b.topic) {
             writeln!(out, "ok  input topic {}, partitions: {}", input[0].topic, input.len())?;
         }
-        let written = [("output", Some(&topics.destination.output)), ("dead-letter", topics.destination.dead_letters.as_ref())];
+        let written = [
+            ("output", Some(&topics.destination.output)),
+            ("dead-letter", topics.destination.dead_letters.as_ref()),
+        ];
         for (role, topic) in written {
             if let Some(topic) = topic {
                 writeln!(out, "ok  {role} topic {}, partitions: {}", topic.name, topic.partitions)?;

@@ -43,14 +43,20 @@ impl Demo {
             group: "hyperspan-demo".into(),
             describe_topics: false,
             // The mock makes a group of the classic protocol wait for three seconds.
-            consumer: Properties([("group.protocol", "consumer"), ("fetch.wait.max.ms", "20")].map(|(k, v)| (k.into(), v.into())).into()),
+            consumer: Properties(
+                [("group.protocol", "consumer"), ("fetch.wait.max.ms", "20")]
+                    .map(|(k, v)| (k.into(), v.into()))
+                    .into(),
+            ),
             ..Default::default()
         };
         config.input = config::Input { topics: List(vec![INPUT.into()]), ..Default::default() };
         config.output = config::Output { topic: OUTPUT.into(), ..Default::default() };
-        config.dead_letters = config::DeadLetters { topic: Some(DEAD_LETTERS.into()), ..Default::default() };
+        config.dead_letters =
+            config::DeadLetters { topic: Some(DEAD_LETTERS.into()), ..Default::default() };
 
-        broker.write(INPUT, &SENTENCES.map(|text| json!({"text": text}).to_string().into_bytes()))?;
+        broker
+            .write(INPUT, &SENTENCES.map(|text| json!({"text": text}).to_string().into_bytes()))?;
         let outputs = broker.read(OUTPUT, SENTENCES.len(), PATIENCE);
         let address = broker.address();
         let annotators = Annotator::for_workers(&config)?;
@@ -65,7 +71,11 @@ impl Demo {
 fn show(outputs: Vec<Vec<u8>>, address: Option<&String>) -> Result<()> {
     let mut out = io::stdout().lock();
     for output in &outputs {
-        writeln!(out, "\n{}", serde_json::from_slice::<Value>(output)?["text"].as_str().unwrap_or_default())?;
+        writeln!(
+            out,
+            "\n{}",
+            serde_json::from_slice::<Value>(output)?["text"].as_str().unwrap_or_default()
+        )?;
         for mention in serde_json::from_slice::<OutputJson>(output)?.annotation.mentions {
             let indent = " ".repeat(mention.char_start);
             let bracket = match mention.char_end - mention.char_start {
@@ -75,7 +85,11 @@ fn show(outputs: Vec<Vec<u8>>, address: Option<&String>) -> Result<()> {
             writeln!(out, "{indent}{bracket} {} {:.2}", mention.label, mention.score)?;
         }
     }
-    writeln!(out, "\nThe first record of topic `{OUTPUT}`:\n{}\n", String::from_utf8_lossy(&outputs[0]))?;
+    writeln!(
+        out,
+        "\nThe first record of topic `{OUTPUT}`:\n{}\n",
+        String::from_utf8_lossy(&outputs[0])
+    )?;
     if let Some(address) = address {
         writeln!(out, "The broker stays at {address} until Ctrl-C. Try:")?;
         writeln!(out, "  echo '{{\"text\": \"IL-4 gene\"}}' | kcat -P -b {address} -t {INPUT}")?;

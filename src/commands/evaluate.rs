@@ -42,11 +42,17 @@ impl Evaluate {
         let annotators = Annotator::for_workers(&config)?;
         let model = annotators[0].model_id().to_owned();
 
-        let (file, to_send) = (Arc::<str>::from(self.gold.display().to_string()), Arc::clone(&records));
+        let (file, to_send) =
+            (Arc::<str>::from(self.gold.display().to_string()), Arc::clone(&records));
         let source = move |emit: &mut dyn FnMut(Vec<Item>) -> bool| {
             let item = |(number, gold): (usize, &Gold)| {
                 let value = json!({"text": gold.document.text, "tokens": gold.tokens}).to_string();
-                vec![Item { file: Arc::clone(&file), line: gold.line, number, value: Ok(value.into()) }]
+                vec![Item {
+                    file: Arc::clone(&file),
+                    line: gold.line,
+                    number,
+                    value: Ok(value.into()),
+                }]
             };
             _ = to_send.iter().enumerate().map(item).all(emit);
             Ok(())
@@ -71,9 +77,12 @@ struct Tally<'a> {
 
 impl Sink<Vec<u8>> for Tally<'_> {
     fn take(&mut self, item: Item, result: Result<Vec<u8>, Rejection>) -> Result<()> {
-        let json = result.map_err(|rejection| anyhow!("{}:{}: {rejection}", item.file, item.line))?;
+        let json =
+            result.map_err(|rejection| anyhow!("{}:{}: {rejection}", item.file, item.line))?;
         let mentions = serde_json::from_slice::<OutputJson>(&json)?.annotation.mentions.into_iter();
-        let predicted = mentions.map(|m| GoldMention { span: m.char_start..m.char_end, label: m.label.into() });
+        let predicted = mentions.map(|m| {
+            (GoldMention { span: m.char_start..m.char_end, label: m.label.into() }, m.score)
+        });
         self.evaluation.add(&self.records[item.number], &predicted.collect::<Vec<_>>());
         Ok(())
     }
@@ -92,7 +101,10 @@ fn write_table(model: &str, evaluation: &Evaluation, out: &mut impl Write) -> io
     for (name, counts) in rows {
         let Counts { gold, predicted, .. } = counts;
         let (precision, recall, f1) = (counts.precision(), counts.recall(), counts.f1());
-        writeln!(out, "{name:width$}  {precision:9.2}  {recall:6.2}  {f1:5.2}  {gold:7}  {predicted:7}")?;
+        writeln!(
+            out,
+            "{name:width$}  {precision:9.2}  {recall:6.2}  {f1:5.2}  {gold:7}  {predicted:7}"
+        )?;
     }
-    Ok(())
+    writeln!(out, "expected calibration error of the scores: {:.3}", evaluation.calibration.error())
 }

@@ -90,7 +90,11 @@ struct ModelOptions {
 
 impl ModelOptions {
     fn overrides(self) -> Overrides {
-        vec![("model.name".into(), self.model), ("model.device".into(), self.device), ("runtime.workers".into(), self.workers)]
+        vec![
+            ("model.name".into(), self.model),
+            ("model.device".into(), self.device),
+            ("runtime.workers".into(), self.workers),
+        ]
     }
 }
 

@@ -72,7 +72,9 @@ pub fn serve(config: &Config, annotators: Vec<Annotator>, until_end: bool) -> Re
         match stage.step(Instant::now()) {
             Ok(Next::StepBy(time)) => {
                 watchdog.note_progress(stage.last_progress());
-                thread::park_timeout(time.saturating_duration_since(Instant::now()).min(LONGEST_PARK));
+                thread::park_timeout(
+                    time.saturating_duration_since(Instant::now()).min(LONGEST_PARK),
+                );
             }
             end => break end,
         }
@@ -86,9 +88,14 @@ pub fn serve(config: &Config, annotators: Vec<Annotator>, until_end: bool) -> Re
     Ok(())
 }
 
-fn work(annotator: &mut Annotator, destination: &Destination, entries: &[Entry]) -> Result<Vec<Outcome>> {
+fn work(
+    annotator: &mut Annotator,
+    destination: &Destination,
+    entries: &[Entry],
+) -> Result<Vec<Outcome>> {
     let values = entries.iter().filter_map(|entry| entry.record.as_ref()?.value.as_deref());
-    let mut annotated = annotator.annotate(values.map(Ok), |_, record| record.to_json())?.into_iter();
+    let mut annotated =
+        annotator.annotate(values.map(Ok), |_, record| record.to_json())?.into_iter();
     let outcome = |entry: &Entry| {
         let Some(record) = &entry.record else { return Ok(None) };
         let value = record.value.as_ref().and_then(|_| annotated.next()).transpose()?;

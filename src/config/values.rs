@@ -127,7 +127,9 @@ impl TryFrom<String> for Start {
         // A time of day without a zone would mean something else on each machine.
         let time = match text.contains(':') {
             true => text.parse(),
-            false => text.parse().and_then(|day: Date| Ok(day.to_zoned(TimeZone::UTC)?.timestamp())),
+            false => {
+                text.parse().and_then(|day: Date| Ok(day.to_zoned(TimeZone::UTC)?.timestamp()))
+            }
         };
         time.map(Self::At).map_err(|_| {
             format!("`{text}` is not earliest, a day such as 2026-05-01, or a time such as 2026-05-01T12:00:00Z")

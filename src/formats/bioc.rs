@@ -4,8 +4,11 @@ use serde_json::{Value, json};
 
 use super::write::Export;
 
-pub const FRAME: [&str; 3] =
-    ["{\"source\":\"Hyperspan\",\"date\":\"\",\"key\":\"\",\"infons\":{},\"documents\":[\n", ",\n", "\n]}\n"];
+pub const FRAME: [&str; 3] = [
+    "{\"source\":\"Hyperspan\",\"date\":\"\",\"key\":\"\",\"infons\":{},\"documents\":[\n",
+    ",\n",
+    "\n]}\n",
+];
 
 pub fn render(export: &Export) -> String {
     let annotations = (1..).zip(&export.mentions).map(|(number, mention): (usize, _)| {

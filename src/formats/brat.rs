@@ -49,8 +49,13 @@ impl Folder {
     /// Refuses a folder with documents in it, which may hold a curator's work.
     pub fn new(path: &Path) -> Result<Self> {
         for entry in path.read_dir()? {
-            let is_document = entry?.path().extension().is_some_and(|ending| ending == "ann" || ending == "txt");
-            ensure!(!is_document, "{} already holds .txt or .ann files; name another directory", path.display());
+            let is_document =
+                entry?.path().extension().is_some_and(|ending| ending == "ann" || ending == "txt");
+            ensure!(
+                !is_document,
+                "{} already holds .txt or .ann files; name another directory",
+                path.display()
+            );
         }
         Ok(Self { path: path.into(), uses: HashMap::new() })
     }

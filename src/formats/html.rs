@@ -10,7 +10,13 @@ use crate::record::Mention;
 pub const FRAME: [&str; 3] = [include_str!("page.html"), "", "</body>\n</html>\n"];
 
 pub fn render(export: &Export) -> String {
-    let mut page = Page { text: export.text, labels: export.record.labels, out: String::new(), at: 0, open: Vec::new() };
+    let mut page = Page {
+        text: export.text,
+        labels: export.record.labels,
+        out: String::new(),
+        at: 0,
+        open: Vec::new(),
+    };
     _ = write!(page.out, "<section><h2>{}</h2><p>", encode_safe(&export.id));
     for mention in export.record.mentions {
         page.advance(mention.span.start);
@@ -32,21 +38,32 @@ struct Page<'a> {
 impl<'a> Page<'a> {
     fn open(&mut self, mention: &'a Mention) {
         // The golden angle keeps any number of hues apart.
-        let hue = (215 + 137 * self.labels.iter().position(|label| label == mention.label).unwrap_or(0)) % 360;
+        let hue = (215
+            + 137 * self.labels.iter().position(|label| label == mention.label).unwrap_or(0))
+            % 360;
         let (label, score) = (encode_safe(mention.label), mention.probability());
-        _ = write!(self.out, r#"<mark style="--hue:{hue}" data-label="{label}" title="{label} {score:.2}">"#);
+        _ = write!(
+            self.out,
+            r#"<mark style="--hue:{hue}" data-label="{label}" title="{label} {score:.2}">"#
+        );
         self.open.push(mention);
     }
 
     /// Writes the text up to `to`, and closes every box that ends on the way.
     fn advance(&mut self, to: usize) {
-        while let Some(end) = self.open.iter().map(|mention| mention.span.end).min().filter(|&end| end <= to) {
+        while let Some(end) =
+            self.open.iter().map(|mention| mention.span.end).min().filter(|&end| end <= to)
+        {
             self.write_text(end);
-            let outermost = self.open.iter().position(|mention| mention.span.end == end).unwrap_or(0);
+            let outermost =
+                self.open.iter().position(|mention| mention.span.end == end).unwrap_or(0);
             let closed = self.open.split_off(outermost);
             self.out.push_str(&"</mark>".repeat(closed.len()));
             // Boxes cannot cross, so a mention that crosses another goes on in a second box.
-            closed.into_iter().filter(|mention| mention.span.end > end).for_each(|mention| self.open(mention));
+            closed
+                .into_iter()
+                .filter(|mention| mention.span.end > end)
+                .for_each(|mention| self.open(mention));
         }
         self.write_text(to);
     }

@@ -30,7 +30,11 @@ impl<R: Read> Lines<R> {
             self.reader.skip_until(b'\n')?;
         }
         while line.pop_if(|byte| *byte == b'\r').is_some() {}
-        Ok(Some(if line.len() > self.max_bytes { Err(Rejection::too_large(self.max_bytes)) } else { Ok(line) }))
+        Ok(Some(if line.len() > self.max_bytes {
+            Err(Rejection::too_large(self.max_bytes))
+        } else {
+            Ok(line)
+        }))
     }
 
     pub fn next_that_shows(&mut self) -> io::Result<Option<Result<Vec<u8>, Rejection>>> {

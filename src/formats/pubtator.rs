@@ -48,7 +48,11 @@ impl Document {
             (Some(id), ..) if line.split_once('\t').is_some_and(|(other, _)| id == other) => {
                 self.annotations.push(line.into());
             }
-            _ => return wrong("expected one `id|a|abstract` or a tab-separated annotation, with the title's id"),
+            _ => {
+                return wrong(
+                    "expected one `id|a|abstract` or a tab-separated annotation, with the title's id",
+                );
+            }
         }
         Ok(())
     }
@@ -58,7 +62,8 @@ impl Document {
             Some(text) => format!("{} {text}", self.title),
             None => self.title.clone(),
         };
-        let mut fields = Map::from_iter([("id".into(), self.id.into()), ("title".into(), self.title.into())]);
+        let mut fields =
+            Map::from_iter([("id".into(), self.id.into()), ("title".into(), self.title.into())]);
         if !self.annotations.is_empty() {
             fields.insert(KEPT_LINES.into(), self.annotations.into());
         }
@@ -99,9 +104,13 @@ impl Reader {
 
 pub fn render(export: &Export) -> String {
     let (id, text) = (on_one_line(&export.id).replace('|', "_"), on_one_line(export.text));
-    let field = |name| export.record.input.field(&FieldPath::named(name)).map_or("", |json| json.get());
-    let title = serde_json::from_str::<String>(field("title")).ok().map(|title| on_one_line(&title));
-    let parts = title.as_deref().and_then(|title| Some((title, text.strip_prefix(title)?.strip_prefix(' ')?)));
+    let field =
+        |name| export.record.input.field(&FieldPath::named(name)).map_or("", |json| json.get());
+    let title =
+        serde_json::from_str::<String>(field("title")).ok().map(|title| on_one_line(&title));
+    let parts = title
+        .as_deref()
+        .and_then(|title| Some((title, text.strip_prefix(title)?.strip_prefix(' ')?)));
     let (title, abstract_text) = parts.unwrap_or((&text, ""));
     let mut out = format!("{id}|t|{title}\n{id}|a|{abstract_text}\n");
     for line in serde_json::from_str::<Vec<String>>(field(KEPT_LINES)).unwrap_or_default() {

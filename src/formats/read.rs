@@ -60,11 +60,17 @@ pub struct Sources {
 
 impl Sources {
     /// Fails if a file is missing, before `output` is touched.
-    pub fn new(mut paths: Vec<PathBuf>, format: Option<InputFormat>, options: &config::Input, output: Option<&Path>) -> Result<Self> {
+    pub fn new(
+        mut paths: Vec<PathBuf>,
+        format: Option<InputFormat>,
+        options: &config::Input,
+        output: Option<&Path>,
+    ) -> Result<Self> {
         if paths.is_empty() {
             paths.push(STANDARD_INPUT.into());
         }
-        let written = output.unwrap_or("/dev/stdout".as_ref()).metadata().ok().filter(|file| file.is_file());
+        let written =
+            output.unwrap_or("/dev/stdout".as_ref()).metadata().ok().filter(|file| file.is_file());
         for path in &paths {
             let file = match path == STANDARD_INPUT {
                 true => Path::new("/dev/stdin").metadata().ok(),
@@ -72,7 +78,9 @@ impl Sources {
             };
             let Some(file) = file else { continue };
             ensure!(!file.is_dir(), "{} is a directory; name the files in it", path.display());
-            let is_written = written.as_ref().is_some_and(|out| (out.dev(), out.ino()) == (file.dev(), file.ino()));
+            let is_written = written
+                .as_ref()
+                .is_some_and(|out| (out.dev(), out.ino()) == (file.dev(), file.ino()));
             ensure!(!is_written, "{} is both read and written", path.display());
         }
         let (text_field, max_record_bytes) = (options.text_field.clone(), options.max_record_bytes);
@@ -138,7 +146,9 @@ impl<R: Read> Records<'_, R> {
     /// The next record's first line, and its JSON.
     fn next(&mut self) -> io::Result<Located<Vec<u8>>> {
         let passage = match self.format {
-            InputFormat::Jsonl => return Ok(self.lines.next_that_shows()?.map(|line| (self.lines.number, line))),
+            InputFormat::Jsonl => {
+                return Ok(self.lines.next_that_shows()?.map(|line| (self.lines.number, line)));
+            }
             InputFormat::Lines => self.lines.next_that_shows()?.map(|line| {
                 let passage = |line| Ok(Passage { text: decode(line)?, fields: Map::new() });
                 (self.lines.number, line.and_then(passage))
@@ -156,8 +166,15 @@ impl<R: Read> Records<'_, R> {
         let mut text = String::new();
         while let Some(line) = self.lines.next()? {
             match line.and_then(decode) {
-                Ok(line) if text.len() + line.len() <= self.lines.max_bytes => text.extend([&line, "\n"]),
-                Ok(_) => return Ok(Some((self.lines.number, Err(Rejection::too_large(self.lines.max_bytes))))),
+                Ok(line) if text.len() + line.len() <= self.lines.max_bytes => {
+                    text.extend([&line, "\n"])
+                }
+                Ok(_) => {
+                    return Ok(Some((
+                        self.lines.number,
+                        Err(Rejection::too_large(self.lines.max_bytes)),
+                    )));
+                }
                 Err(rejection) => return Ok(Some((self.lines.number, Err(rejection)))),
             }
         }
@@ -165,8 +182,11 @@ impl<R: Read> Records<'_, R> {
         text.truncate(text.trim_end().len());
         // Both formats are often saved as `.txt`.
         let start = text.trim_start();
-        if self.sources.format.is_none() && (pubtator::starts_document(start) || start.starts_with("{\"")) {
-            let message = "this looks like PubTator or JSON, not plain text; say which with --input-format";
+        if self.sources.format.is_none()
+            && (pubtator::starts_document(start) || start.starts_with("{\""))
+        {
+            let message =
+                "this looks like PubTator or JSON, not plain text; say which with --input-format";
             return Ok(Some((1, Err(Reason::WrongShape.because(message)))));
         }
         let name = self.path.file_name().unwrap_or_default().to_string_lossy();

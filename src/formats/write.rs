@@ -48,8 +48,14 @@ pub struct ExportedMention<'a> {
 
 impl<'a> Export<'a> {
     fn new(record: &'a Annotated, id_field: &FieldPath, number: usize) -> Self {
-        let id = record.input.field(id_field).map(|id| id.get()).filter(|id| !matches!(*id, "null" | "\"\""));
-        let id = id.map_or(number.to_string(), |id| serde_json::from_str(id).unwrap_or_else(|_| id.into()));
+        let id = record
+            .input
+            .field(id_field)
+            .map(|id| id.get())
+            .filter(|id| !matches!(*id, "null" | "\"\""));
+        let id = id.map_or(number.to_string(), |id| {
+            serde_json::from_str(id).unwrap_or_else(|_| id.into())
+        });
         let text = record.text();
         let offsets = Offsets::new(text, OffsetUnit::CodePoint);
         let mentions = record.mentions.iter().map(|mention| ExportedMention {
@@ -77,7 +83,9 @@ impl OutputFormat {
         match path.and_then(files::extension).as_deref() {
             Some("html" | "htm") => Self::Html,
             Some("pubtator") => Self::Pubtator,
-            Some("json") if path.is_some_and(|path| path.to_string_lossy().contains(".bioc.")) => Self::Bioc,
+            Some("json") if path.is_some_and(|path| path.to_string_lossy().contains(".bioc.")) => {
+                Self::Bioc
+            }
             _ => Self::Jsonl,
         }
     }
@@ -125,7 +133,10 @@ impl Writer {
                 Box::new(io::sink())
             }
             (_, Some(path)) => {
-                anyhow::ensure!(!files::is_gzipped(path), "--output is not compressed; pipe the output through gzip");
+                anyhow::ensure!(
+                    !files::is_gzipped(path),
+                    "--output is not compressed; pipe the output through gzip"
+                );
                 Box::new(File::create(path).with_context(|| path.display().to_string())?)
             }
             (_, None) => Box::new(io::stdout().lock()),
@@ -137,7 +148,9 @@ impl Writer {
 
     pub fn write(&mut self, rendered: Rendered) -> Result<()> {
         match rendered {
-            Rendered::Brat(pair) => self.folder.as_mut().context("brat needs a directory")?.write(&pair),
+            Rendered::Brat(pair) => {
+                self.folder.as_mut().context("brat needs a directory")?.write(&pair)
+            }
             Rendered::Piece(piece) => {
                 if !std::mem::take(&mut self.is_empty) {
                     self.stream.write_all(self.format.frame()[1].as_bytes())?;

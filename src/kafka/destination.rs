@@ -77,7 +77,8 @@ impl Destination {
             return Err(Reason::InvalidHeader.because("the name of a header is not UTF-8"));
         }
         if topic.is_compacted && record.key.is_none() {
-            return Err(Reason::MissingKey.because(format!("the compacted topic {} needs a key", topic.name)));
+            return Err(Reason::MissingKey
+                .because(format!("the compacted topic {} needs a key", topic.name)));
         }
         let bytes = OUTPUT_OVERHEAD_BYTES
             + record.partition.topic.len()
@@ -93,23 +94,37 @@ impl Destination {
     }
 
     /// None for a rejection that has nowhere to go.
-    pub fn address<'a>(&'a self, record: &'a Record, outcome: &'a Outcome, now_ms: i64) -> Option<Outgoing<'a>> {
+    pub fn address<'a>(
+        &'a self,
+        record: &'a Record,
+        outcome: &'a Outcome,
+        now_ms: i64,
+    ) -> Option<Outgoing<'a>> {
         match outcome {
             Ok(value) => Some(self.output(record, value.as_deref(), now_ms)),
             Err(rejection) => Some(dead_letter(self.dead_letters.as_ref()?, record, rejection)),
         }
     }
 
-    fn output<'a>(&'a self, record: &'a Record, value: Option<&'a [u8]>, now_ms: i64) -> Outgoing<'a> {
+    fn output<'a>(
+        &'a self,
+        record: &'a Record,
+        value: Option<&'a [u8]>,
+        now_ms: i64,
+    ) -> Outgoing<'a> {
         let source = &record.partition;
         let mut message = Outgoing { value, ..copy(&self.output, record) };
         message.partition = match self.partitioning {
             Partitioning::SameAsInput => Some(source.index),
             // Spreading records that have no key would lose their order.
-            Partitioning::Key => record.key.is_none().then(|| source.index % self.output.partitions),
+            Partitioning::Key => {
+                record.key.is_none().then(|| source.index % self.output.partitions)
+            }
         };
         // These describe the input, and would be taken to describe the output.
-        message.headers.retain(|(name, _)| !matches!(*name, "__value_schema_id" | "hyperspan.source.timestamp"));
+        message.headers.retain(|(name, _)| {
+            !matches!(*name, "__value_schema_id" | "hyperspan.source.timestamp")
+        });
         message.set_header("hyperspan.source.topic", &source.topic);
         message.set_header("hyperspan.source.partition", source.index);
         message.set_header("hyperspan.source.offset", record.offset);
@@ -128,7 +143,8 @@ impl Destination {
         // Half of each limit leaves time to read the output, and room for clocks that differ.
         let is_expiring = age_ms > topic.retention_ms / 2;
         // librdkafka cannot send a timestamp of zero.
-        let is_refused = timestamp_ms <= 0 || age_ms > topic.max_age_ms / 2 || -age_ms > topic.max_lead_ms / 2;
+        let is_refused =
+            timestamp_ms <= 0 || age_ms > topic.max_age_ms / 2 || -age_ms > topic.max_lead_ms / 2;
         let keep = match self.timestamps {
             Timestamps::Now => return false,
             Timestamps::Keep => !is_refused,
@@ -150,7 +166,9 @@ impl Destination {
 
 fn copy<'a>(topic: &'a Topic, record: &'a Record) -> Outgoing<'a> {
     let mut headers = Vec::with_capacity(record.headers.len() + 4);
-    headers.extend(record.headers.iter().map(|(name, value)| (name.as_str(), value.as_deref().map(Cow::from))));
+    headers.extend(
+        record.headers.iter().map(|(name, value)| (name.as_str(), value.as_deref().map(Cow::from))),
+    );
     let (key, value) = (record.key.as_deref(), record.value.as_deref());
     Outgoing { topic: &topic.name, partition: None, timestamp_ms: None, key, value, headers }
 }

@@ -28,21 +28,30 @@ impl Mock {
     pub fn write(&self, topic: &str, values: &[Vec<u8>]) -> Result<()> {
         let producer: BaseProducer = self.client().create()?;
         for value in values {
-            producer.send(BaseRecord::<(), _>::to(topic).payload(value)).map_err(|(error, _)| error)?;
+            producer
+                .send(BaseRecord::<(), _>::to(topic).payload(value))
+                .map_err(|(error, _)| error)?;
         }
         Ok(producer.flush(REQUEST_TIMEOUT)?)
     }
 
     /// Returns a function that waits for the topic's first `count` values, on any thread.
-    pub fn read(&self, topic: &'static str, count: usize, patience: Duration) -> impl FnOnce() -> Result<Vec<Vec<u8>>> + use<> {
+    pub fn read(
+        &self,
+        topic: &'static str,
+        count: usize,
+        patience: Duration,
+    ) -> impl FnOnce() -> Result<Vec<Vec<u8>>> + use<> {
         let mut client = self.client();
         move || {
-            let consumer: BaseConsumer = client.set("group.id", "demo-reader").create()?;
+            let consumer: BaseConsumer =
+                client.set("group.id", "demo-reader").set("fetch.wait.max.ms", "20").create()?;
             let mut partitions = TopicPartitionList::new();
             partitions.add_partition_offset(topic, 0, Offset::Beginning)?;
             consumer.assign(&partitions)?;
             let next = |_| {
-                let message = consumer.poll(patience).context("nothing came out of the output topic")??;
+                let message =
+                    consumer.poll(patience).context("nothing came out of the output topic")??;
                 Ok(message.payload().unwrap_or_default().to_vec())
             };
             (0..count).map(next).collect()
@@ -51,7 +60,7 @@ impl Mock {
 
     fn client(&self) -> ClientConfig {
         let mut config = ClientConfig::new();
-        config.set("bootstrap.servers", self.address()).set("fetch.wait.max.ms", "20");
+        config.set("bootstrap.servers", self.address());
         config
     }
 }

@@ -49,7 +49,9 @@ impl Kafka {
     pub fn has_reached(&self, ends: &BTreeMap<Partition, i64>) -> bool {
         ends.is_empty()
             || self.reader.try_committed(ends.keys()).is_ok_and(|marks| {
-                ends.iter().all(|(partition, &end)| marks.get(partition).is_some_and(|mark| mark.next_offset >= end))
+                ends.iter().all(|(partition, &end)| {
+                    marks.get(partition).is_some_and(|mark| mark.next_offset >= end)
+                })
             })
     }
 }
@@ -81,7 +83,8 @@ impl Broker for Kafka {
 
     fn commit(&mut self, marks: &Marks) -> Result<(), Failure> {
         let membership = self.reader.membership();
-        let membership = membership.ok_or_else(|| Failure::Passing(anyhow!("the partitions were lost")))?;
+        let membership =
+            membership.ok_or_else(|| Failure::Passing(anyhow!("the partitions were lost")))?;
         let offsets = reader::offset_list(marks).map_err(Failure::Fatal)?;
         match self.delivery {
             Delivery::AtLeastOnce => self.reader.commit(&offsets),

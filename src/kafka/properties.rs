@@ -72,8 +72,15 @@ pub fn consumer(options: &config::Kafka) -> Result<ClientConfig> {
         ("fetch.max.bytes", "4194304"),
         ("fetch.queue.backoff.ms", "10"),
     ]);
-    defaults.extend(fixed(&["enable.auto.commit", "enable.auto.offset.store", "auto.offset.reset", "isolation.level"]));
-    let protocol = [&options.consumer, &options.properties].into_iter().find_map(|given| given.0.get("group.protocol"));
+    defaults.extend(fixed(&[
+        "enable.auto.commit",
+        "enable.auto.offset.store",
+        "auto.offset.reset",
+        "isolation.level",
+    ]));
+    let protocol = [&options.consumer, &options.properties]
+        .into_iter()
+        .find_map(|given| given.0.get("group.protocol"));
     if protocol.is_none_or(|protocol| protocol != "consumer") {
         defaults.extend(settings([("partition.assignment.strategy", "cooperative-sticky")]));
     }
@@ -96,7 +103,8 @@ pub fn producer(options: &config::Kafka, destination: &Destination) -> Result<Cl
             // A killed replica's transaction then holds readers up until it times out.
             let prefix = options.transactional_id_prefix.as_ref().unwrap_or(&options.group);
             let id = format!("{prefix}-{:032x}", fastrand::u128(..));
-            defaults.extend(settings([("transactional.id", &id), ("transaction.timeout.ms", "10000")]));
+            defaults
+                .extend(settings([("transactional.id", &id), ("transaction.timeout.ms", "10000")]));
         }
     }
     let mut config = build(options, defaults, &options.producer)?;
@@ -144,7 +152,11 @@ fn check(name: &str, value: &str) -> Result<()> {
     }
     if let Some((_, safe, harm)) = FIXED.iter().find(|(fixed, ..)| *fixed == plain) {
         let is_safe = safe.iter().any(|safe| safe.eq_ignore_ascii_case(value));
-        ensure!(is_safe, "the Kafka property `{name}` must be {}: any other value could {harm}", safe[0]);
+        ensure!(
+            is_safe,
+            "the Kafka property `{name}` must be {}: any other value could {harm}",
+            safe[0]
+        );
     }
     match ClientConfig::new().set(name, value).create_native_config() {
         Ok(_) => Ok(()),
@@ -152,9 +164,10 @@ fn check(name: &str, value: &str) -> Result<()> {
             Err(anyhow!("librdkafka has no property `{name}`"))
         }
         // rdkafka's own message quotes the value, which may be a secret.
-        Err(KafkaError::ClientConfig(_, cause, ..)) => {
-            Err(anyhow!("the Kafka property `{name}`: {}", cause.replace(&format!("\"{value}\""), "given")))
-        }
+        Err(KafkaError::ClientConfig(_, cause, ..)) => Err(anyhow!(
+            "the Kafka property `{name}`: {}",
+            cause.replace(&format!("\"{value}\""), "given")
+        )),
         Err(_) => Err(anyhow!("the Kafka property `{name}` holds a NUL character")),
     }
 }

@@ -9,7 +9,9 @@ use std::{ptr, slice, thread};
 
 use anyhow::{Result, anyhow, bail};
 use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, ConsumerGroupMetadata, RebalanceProtocol};
+use rdkafka::consumer::{
+    BaseConsumer, CommitMode, Consumer, ConsumerContext, ConsumerGroupMetadata, RebalanceProtocol,
+};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::types::RDKafkaRespErr;
@@ -37,7 +39,10 @@ struct Context {
 
 impl Context {
     fn replace_rebalance(&self, next: Option<Rebalance>) -> Option<Rebalance> {
-        std::mem::replace(&mut self.rebalance.lock().expect("no holder of the lock can panic"), next)
+        std::mem::replace(
+            &mut self.rebalance.lock().expect("no holder of the lock can panic"),
+            next,
+        )
     }
 }
 
@@ -52,7 +57,12 @@ impl ClientContext for Context {
 }
 
 impl ConsumerContext for Context {
-    fn rebalance(&self, consumer: &BaseConsumer<Self>, kind: RDKafkaRespErr, list: &mut TopicPartitionList) {
+    fn rebalance(
+        &self,
+        consumer: &BaseConsumer<Self>,
+        kind: RDKafkaRespErr,
+        list: &mut TopicPartitionList,
+    ) {
         let is_assignment = kind == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;
         match (self.is_closing.load(Ordering::Relaxed), is_assignment) {
             (true, true) => _ = assign(consumer, list),
@@ -76,7 +86,8 @@ pub struct Reader {
 impl Reader {
     pub fn connect(config: &Config) -> Result<Self> {
         Ok(Self {
-            consumer: properties::consumer(&config.kafka)?.create_with_context(Context::default())?,
+            consumer: properties::consumer(&config.kafka)?
+                .create_with_context(Context::default())?,
             start: config.input.start,
             revoked: None,
             chosen_starts: BTreeMap::new(),
@@ -89,7 +100,8 @@ impl Reader {
         let owner = thread::current();
         reader.consumer.set_nonempty_callback(move || owner.unpark());
         let pattern = config.input.pattern.as_deref().map(topics::anchored);
-        let names: Vec<&str> = config.input.topics.iter().chain(&pattern).map(String::as_str).collect();
+        let names: Vec<&str> =
+            config.input.topics.iter().chain(&pattern).map(String::as_str).collect();
         reader.consumer.subscribe(&names)?;
         Ok(reader)
     }
@@ -99,7 +111,9 @@ impl Reader {
         loop {
             let events = context.listener.events();
             match self.consumer.poll(Duration::ZERO) {
-                Some(Ok(message)) => return Ok(Some(Event::Record(record(&message, &mut self.latest)))),
+                Some(Ok(message)) => {
+                    return Ok(Some(Event::Record(record(&message, &mut self.latest))));
+                }
                 Some(Err(error)) => self.check(&error)?,
                 None => match context.replace_rebalance(None) {
                     Some(Rebalance::Assign(list)) => return self.begin(list).map(Some),
@@ -131,13 +145,19 @@ impl Reader {
             self.chosen_starts.remove(partition);
             if let (Start::At(time), None) = (self.start, committed.get(partition)) {
                 let offset = self.first_offset_from(partition, time.as_millisecond().max(0))?;
-                list.set_partition_offset(&partition.topic, partition.index, Offset::Offset(offset))?;
+                list.set_partition_offset(
+                    &partition.topic,
+                    partition.index,
+                    Offset::Offset(offset),
+                )?;
                 self.chosen_starts.insert(partition.clone(), offset);
             }
         }
         assign(&self.consumer, &list)?;
         let rejections = |partition: &_| committed.get(partition).map_or(0, |mark| mark.rejections);
-        Ok(Event::Assigned(assigned.iter().map(|partition| (partition.clone(), rejections(partition))).collect()))
+        Ok(Event::Assigned(
+            assigned.iter().map(|partition| (partition.clone(), rejections(partition))).collect(),
+        ))
     }
 
     fn first_offset_from(&self, partition: &Partition, time_ms: i64) -> Result<i64> {
@@ -168,12 +188,18 @@ impl Reader {
     }
 
     /// Waits for any transaction that holds offsets of these partitions to end.
-    pub fn committed<'a>(&self, partitions: impl IntoIterator<Item = &'a Partition>) -> Result<Marks> {
+    pub fn committed<'a>(
+        &self,
+        partitions: impl IntoIterator<Item = &'a Partition>,
+    ) -> Result<Marks> {
         let list = list(partitions, Offset::Invalid)?;
         persist("read the group's offsets", || self.request_committed(list.clone()))
     }
 
-    pub fn try_committed<'a>(&self, partitions: impl IntoIterator<Item = &'a Partition>) -> Result<Marks> {
+    pub fn try_committed<'a>(
+        &self,
+        partitions: impl IntoIterator<Item = &'a Partition>,
+    ) -> Result<Marks> {
         let answer = self.request_committed(list(partitions, Offset::Invalid)?);
         answer.map_err(|error| anyhow!("cannot read the offsets of kafka.group: {error}"))
     }
@@ -191,7 +217,8 @@ impl Reader {
                 (Ok(()), Offset::Offset(next_offset)) => {
                     let note = element.metadata().strip_prefix(REJECTIONS_NOTE);
                     let rejections = note.and_then(|count| count.parse().ok()).unwrap_or(0);
-                    let partition = Partition { topic: element.topic().into(), index: element.partition() };
+                    let partition =
+                        Partition { topic: element.topic().into(), index: element.partition() };
                     marks.insert(partition, Mark { next_offset, rejections });
                 }
                 (Ok(()), _) => {}
@@ -247,7 +274,10 @@ fn unassign(consumer: &BaseConsumer<Context>, list: &TopicPartitionList) -> Kafk
     }
 }
 
-fn list<'a>(partitions: impl IntoIterator<Item = &'a Partition>, offset: Offset) -> Result<TopicPartitionList> {
+fn list<'a>(
+    partitions: impl IntoIterator<Item = &'a Partition>,
+    offset: Offset,
+) -> Result<TopicPartitionList> {
     let mut list = TopicPartitionList::new();
     for partition in partitions {
         list.add_partition(&partition.topic, partition.index).set_offset(offset)?;
@@ -268,11 +298,17 @@ pub fn offset_list(marks: &Marks) -> Result<TopicPartitionList> {
 }
 
 fn partitions(list: &TopicPartitionList) -> Vec<Partition> {
-    list.elements().iter().map(|e| Partition { topic: e.topic().into(), index: e.partition() }).collect()
+    list.elements()
+        .iter()
+        .map(|e| Partition { topic: e.topic().into(), index: e.partition() })
+        .collect()
 }
 
 fn offsets(list: &TopicPartitionList) -> BTreeMap<Partition, i64> {
-    let known = |(partition, element): (Partition, rdkafka::topic_partition_list::TopicPartitionListElem)| {
+    let known = |(partition, element): (
+        Partition,
+        rdkafka::topic_partition_list::TopicPartitionListElem,
+    )| {
         element.offset().to_raw().filter(|&offset| offset >= 0).map(|offset| (partition, offset))
     };
     partitions(list).into_iter().zip(list.elements()).filter_map(known).collect()
@@ -299,7 +335,8 @@ fn record(message: &BorrowedMessage, latest: &mut Partition) -> Record {
 /// rdkafka's own iterator panics on a name that is not UTF-8.
 fn copy_headers(message: &BorrowedMessage, record: &mut Record) {
     const OK: RDKafkaRespErr = RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR;
-    let (mut headers, mut name, mut value, mut size) = (ptr::null_mut(), ptr::null(), ptr::null(), 0);
+    let (mut headers, mut name, mut value, mut size) =
+        (ptr::null_mut(), ptr::null(), ptr::null(), 0);
     // SAFETY: the message owns the headers, their names and their values, and outlives this block.
     unsafe {
         let status = bindings::rd_kafka_message_headers(message.ptr(), &mut headers);
@@ -307,10 +344,18 @@ fn copy_headers(message: &BorrowedMessage, record: &mut Record) {
             record.headers_are_intact = status == RDKafkaRespErr::RD_KAFKA_RESP_ERR__NOENT;
             return;
         }
-        while bindings::rd_kafka_header_get_all(headers, record.headers.len(), &mut name, &mut value, &mut size) == OK {
+        while bindings::rd_kafka_header_get_all(
+            headers,
+            record.headers.len(),
+            &mut name,
+            &mut value,
+            &mut size,
+        ) == OK
+        {
             let name = CStr::from_ptr(name);
             record.headers_are_intact &= name.to_str().is_ok();
-            let value = (!value.is_null()).then(|| slice::from_raw_parts(value.cast::<u8>(), size).to_vec());
+            let value = (!value.is_null())
+                .then(|| slice::from_raw_parts(value.cast::<u8>(), size).to_vec());
             record.headers.push((name.to_string_lossy().into_owned(), value));
         }
     }

@@ -4,12 +4,12 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use rdkafka::ClientContext;
 use rdkafka::admin::{AdminClient, AdminOptions, ResourceSpecifier};
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::metadata::Metadata;
-use rdkafka::ClientContext;
 use regex_lite::Regex;
 use tracing::{debug, warn};
 
@@ -43,8 +43,12 @@ impl Topics {
         }
         let pattern = pattern(config)?;
         for topic in [&config.output.topic].into_iter().chain(&config.dead_letters.topic) {
-            let is_input = config.input.topics.contains(topic) || pattern.as_ref().is_some_and(|p| p.is_match(topic));
-            ensure!(!is_input, "topic {topic} is both read and written, so records would go round for ever");
+            let is_input = config.input.topics.contains(topic)
+                || pattern.as_ref().is_some_and(|p| p.is_match(topic));
+            ensure!(
+                !is_input,
+                "topic {topic} is both read and written, so records would go round for ever"
+            );
         }
         let is_shared = config.dead_letters.topic.as_ref() == Some(&config.output.topic);
         ensure!(!is_shared, "dead_letters.topic must differ from output.topic");
@@ -53,11 +57,13 @@ impl Topics {
 
     /// `keep_waiting` decides whether to try again when no broker answers.
     pub fn inspect(config: &Config, mut keep_waiting: impl FnMut() -> bool) -> Result<Self> {
-        let client: BaseConsumer<Context> = properties::admin(&config.kafka)?.create_with_context(Context::default())?;
+        let client: BaseConsumer<Context> =
+            properties::admin(&config.kafka)?.create_with_context(Context::default())?;
         let mut last_warning = None::<Instant>;
         while let Err(error) = client.fetch_metadata(Some(&config.output.topic), ATTEMPT_TIMEOUT) {
             while client.poll(Duration::from_millis(50)).is_some() {}
-            let problem = client.context().problem.lock().expect("no holder of the lock can panic").clone();
+            let problem =
+                client.context().problem.lock().expect("no holder of the lock can panic").clone();
             let (is_refusal, cause) = problem.unwrap_or((false, error.to_string()));
             let message = format!("cannot connect to {}: {cause}", config.kafka.brokers.join(","));
             ensure!(!is_refusal && keep_waiting(), message);
@@ -71,14 +77,23 @@ impl Topics {
         let output = describe(&config.output.topic)?;
         let dead_letters = config.dead_letters.topic.as_ref().map(describe).transpose()?;
         if let Some(topic) = dead_letters.as_ref().filter(|topic| topic.is_compacted) {
-            bail!("the dead-letter topic {} is compacted, which would drop dead letters", topic.name);
+            bail!(
+                "the dead-letter topic {} is compacted, which would drop dead letters",
+                topic.name
+            );
         }
         let (partitioning, timestamps) = (config.output.partitioning, config.output.timestamps);
         let unmatched = inputs.iter().find(|input| input.index >= output.partitions);
         if let (Partitioning::SameAsInput, Some(input)) = (partitioning, unmatched) {
-            bail!("output.partitioning is same-as-input, but topic {} has no match for {input}", output.name);
+            bail!(
+                "output.partitioning is same-as-input, but topic {} has no match for {input}",
+                output.name
+            );
         }
-        Ok(Self { inputs, destination: Arc::new(Destination { output, dead_letters, partitioning, timestamps }) })
+        Ok(Self {
+            inputs,
+            destination: Arc::new(Destination { output, dead_letters, partitioning, timestamps }),
+        })
     }
 }
 
@@ -91,7 +106,10 @@ fn pattern(config: &Config) -> Result<Option<Regex>> {
     let Some(pattern) = &config.input.pattern else { return Ok(None) };
     // The C library, the broker and this check each have their own dialect.
     let has_class = pattern.split('\\').skip(1).any(|rest| rest.starts_with(char::is_alphanumeric));
-    ensure!(!has_class && !pattern.contains("(?"), "input.pattern must be plain POSIX: write [0-9] for \\d");
+    ensure!(
+        !has_class && !pattern.contains("(?"),
+        "input.pattern must be plain POSIX: write [0-9] for \\d"
+    );
     Ok(Some(Regex::new(&anchored(pattern)).context("input.pattern")?))
 }
 
@@ -99,7 +117,12 @@ fn inputs(config: &Config, client: &BaseConsumer<Context>) -> Result<Vec<Partiti
     let mut names = config.input.topics.to_vec();
     if let Some(pattern) = pattern(config)? {
         let all = metadata(client, None)?;
-        names.extend(all.topics().iter().map(|topic| topic.name().to_owned()).filter(|name| pattern.is_match(name)));
+        names.extend(
+            all.topics()
+                .iter()
+                .map(|topic| topic.name().to_owned())
+                .filter(|name| pattern.is_match(name)),
+        );
         if let Some(internal) = names.iter().find(|name| name.starts_with("__")) {
             bail!("input.pattern matches Kafka's own topic {internal}");
         }
@@ -117,16 +140,23 @@ fn inputs(config: &Config, client: &BaseConsumer<Context>) -> Result<Vec<Partiti
 }
 
 fn metadata(client: &BaseConsumer<Context>, topic: Option<&str>) -> Result<Metadata> {
-    client.fetch_metadata(topic, REQUEST_TIMEOUT).map_err(|error| anyhow!("cannot list topics: {error}"))
+    client
+        .fetch_metadata(topic, REQUEST_TIMEOUT)
+        .map_err(|error| anyhow!("cannot list topics: {error}"))
 }
 
 fn count_partitions(client: &BaseConsumer<Context>, name: &str) -> Result<i32> {
     let metadata = metadata(client, Some(name))?;
-    let topic = metadata.topics().first().with_context(|| format!("topic {name} does not exist"))?;
+    let topic =
+        metadata.topics().first().with_context(|| format!("topic {name} does not exist"))?;
     match topic.error().map(Code::from) {
         None if !topic.partitions().is_empty() => Ok(topic.partitions().len() as i32),
-        None | Some(Code::UnknownTopicOrPartition) => bail!("topic {name} does not exist; create it first"),
-        Some(Code::TopicAuthorizationFailed) => bail!("no ACL lets this user describe topic {name}"),
+        None | Some(Code::UnknownTopicOrPartition) => {
+            bail!("topic {name} does not exist; create it first")
+        }
+        Some(Code::TopicAuthorizationFailed) => {
+            bail!("no ACL lets this user describe topic {name}")
+        }
         Some(code) => bail!("topic {name}: {code}"),
     }
 }
@@ -134,7 +164,8 @@ fn count_partitions(client: &BaseConsumer<Context>, name: &str) -> Result<i32> {
 fn describe(config: &Config, name: &str, partitions: i32) -> Result<Topic> {
     let mut entries = Vec::new();
     if config.kafka.describe_topics {
-        let admin: AdminClient<Context> = properties::admin(&config.kafka)?.create_with_context(Context::default())?;
+        let admin: AdminClient<Context> =
+            properties::admin(&config.kafka)?.create_with_context(Context::default())?;
         let options = AdminOptions::new().request_timeout(Some(REQUEST_TIMEOUT));
         let topic = ResourceSpecifier::Topic(name);
         let request = admin.describe_configs([&topic], &options);
@@ -160,7 +191,11 @@ fn describe(config: &Config, name: &str, partitions: i32) -> Result<Topic> {
         partitions,
         max_batch_bytes: number("max.message.bytes", 1_048_588) as usize,
         is_compacted: policy.contains("compact"),
-        retention_ms: if policy.contains("delete") { time_limit("retention.ms", 604_800_000) } else { i64::MAX },
+        retention_ms: if policy.contains("delete") {
+            time_limit("retention.ms", 604_800_000)
+        } else {
+            i64::MAX
+        },
         max_age_ms: time_limit("message.timestamp.before.max.ms", i64::MAX).min(max_difference_ms),
         max_lead_ms: time_limit("message.timestamp.after.max.ms", 3_600_000).min(max_difference_ms),
     };
@@ -186,7 +221,8 @@ impl ClientContext for Context {
         let code = error.rdkafka_error_code();
         let mut problem = self.problem.lock().expect("no holder of the lock can panic");
         if code != Some(Code::AllBrokersDown) && !matches!(*problem, Some((true, _))) {
-            *problem = Some((matches!(code, Some(Code::Authentication | Code::SSL)), reason.into()));
+            *problem =
+                Some((matches!(code, Some(Code::Authentication | Code::SSL)), reason.into()));
         }
     }
 }

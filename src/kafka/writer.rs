@@ -72,7 +72,14 @@ impl Writer {
         let properties = properties::producer(&config.kafka, &destination)?;
         let is_transactional = config.kafka.delivery == Delivery::ExactlyOnce;
         let producer = start_producer(&properties, is_transactional)?;
-        let writer = Self { properties, producer, destination, is_transactional, in_transaction: false, sent: 0 };
+        let writer = Self {
+            properties,
+            producer,
+            destination,
+            is_transactional,
+            in_transaction: false,
+            sent: 0,
+        };
         // Otherwise the first record could wait a second for the topic's metadata.
         writer.is_reachable();
         Ok(writer)
@@ -81,10 +88,14 @@ impl Writer {
     pub fn send(&mut self, record: &Record, outcome: &Outcome) -> Result<(), Failure> {
         self.begin()?;
         let outgoing = self.destination.address(record, outcome, Timestamp::now().as_millisecond());
-        let outgoing = outgoing.ok_or_else(|| Failure::Fatal(anyhow!("there is no dead-letter topic")))?;
+        let outgoing =
+            outgoing.ok_or_else(|| Failure::Fatal(anyhow!("there is no dead-letter topic")))?;
         let headers = OwnedHeaders::new_with_capacity(outgoing.headers.len());
         let add = |headers: OwnedHeaders, (key, value): &(&str, Option<_>)| {
-            headers.insert(Header::<&[u8]> { key, value: Option::<std::borrow::Cow<[u8]>>::as_deref(value) })
+            headers.insert(Header::<&[u8]> {
+                key,
+                value: Option::<std::borrow::Cow<[u8]>>::as_deref(value),
+            })
         };
         let mut message = BaseRecord {
             topic: outgoing.topic,
@@ -119,12 +130,18 @@ impl Writer {
         }
     }
 
-    pub fn commit(&mut self, offsets: &TopicPartitionList, membership: &ConsumerGroupMetadata) -> Result<(), Failure> {
+    pub fn commit(
+        &mut self,
+        offsets: &TopicPartitionList,
+        membership: &ConsumerGroupMetadata,
+    ) -> Result<(), Failure> {
         self.begin()?;
         let producer = &self.producer;
-        until_decided(|| producer.send_offsets_to_transaction(offsets, membership, REQUEST_TIMEOUT))
-            .and_then(|()| until_decided(|| producer.commit_transaction(REQUEST_TIMEOUT)))
-            .map_err(client::failure)?;
+        until_decided(|| {
+            producer.send_offsets_to_transaction(offsets, membership, REQUEST_TIMEOUT)
+        })
+        .and_then(|()| until_decided(|| producer.commit_transaction(REQUEST_TIMEOUT)))
+        .map_err(client::failure)?;
         self.in_transaction = false;
         Ok(())
     }
@@ -154,7 +171,10 @@ impl Writer {
     }
 
     pub fn is_reachable(&self) -> bool {
-        self.producer.client().fetch_metadata(Some(&self.destination.output.name), PROBE_TIMEOUT).is_ok()
+        self.producer
+            .client()
+            .fetch_metadata(Some(&self.destination.output.name), PROBE_TIMEOUT)
+            .is_ok()
     }
 
     fn begin(&mut self) -> Result<(), Failure> {
@@ -183,14 +203,25 @@ impl Writer {
     }
 
     fn write_failure(&self, topic: &str, error: KafkaError) -> Failure {
-        let is_missing = matches!(client::code(&error), Some(Code::UnknownPartition | Code::UnknownTopic));
-        let kind = if is_missing || client::is_refusal(&error) { Failure::Fatal } else { Failure::Passing };
+        let is_missing =
+            matches!(client::code(&error), Some(Code::UnknownPartition | Code::UnknownTopic));
+        let kind = if is_missing || client::is_refusal(&error) {
+            Failure::Fatal
+        } else {
+            Failure::Passing
+        };
         let fatal = self.producer.client().fatal_error().map(|(_, reason)| reason);
-        kind(anyhow!("cannot write to topic {topic}: {}", fatal.unwrap_or_else(|| error.to_string())))
+        kind(anyhow!(
+            "cannot write to topic {topic}: {}",
+            fatal.unwrap_or_else(|| error.to_string())
+        ))
     }
 }
 
-fn start_producer(properties: &ClientConfig, is_transactional: bool) -> Result<BaseProducer<Context>> {
+fn start_producer(
+    properties: &ClientConfig,
+    is_transactional: bool,
+) -> Result<BaseProducer<Context>> {
     let create = || properties.create_with_context::<_, BaseProducer<Context>>(Context::default());
     let mut first = Some(create()?);
     persist("start transactions", || {

@@ -32,7 +32,12 @@ impl<'a> Input<'a> {
         let value = str::from_utf8(value)?;
         if input.format == ValueFormat::Text {
             let document = Document::from_text(value);
-            return Ok(Self { document, json: None, old_annotation: None, fields: Object::default() });
+            return Ok(Self {
+                document,
+                json: None,
+                old_annotation: None,
+                fields: Object::default(),
+            });
         }
         // A file that is piped into a topic leaves its byte-order mark on the first record.
         let json = value.trim_start_matches('\u{feff}');
@@ -78,7 +83,8 @@ fn decode<'a, T: Deserialize<'a>>(
     serde_json::from_str(value.get()).map_err(|error| {
         if !error.is_data() {
             // The syntax is known to be sound, which leaves only this.
-            return Reason::InvalidJson.because(format!("`{path}` escapes half of a surrogate pair"));
+            return Reason::InvalidJson
+                .because(format!("`{path}` escapes half of a surrogate pair"));
         }
         let items: Vec<&RawValue> = serde_json::from_str(value.get()).unwrap_or_default();
         let found = match items.iter().enumerate().find(|(_, item)| !item.get().starts_with('"')) {

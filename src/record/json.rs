@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use serde::de::{Deserializer, MapAccess, Visitor};
 use serde::Deserialize;
+use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::{Reason, Rejection};
@@ -27,7 +27,9 @@ pub struct Object<'a>(Vec<(Text<'a>, &'a RawValue)>);
 impl<'a> Object<'a> {
     pub fn parse(json: &'a str) -> Result<Self, Rejection> {
         if is_too_deep(json.as_bytes()) {
-            return Err(Reason::TooDeep.because(format!("the JSON nests more than {MAX_DEPTH} levels")));
+            return Err(
+                Reason::TooDeep.because(format!("the JSON nests more than {MAX_DEPTH} levels"))
+            );
         }
         serde_json::from_str(json).map_err(|error| match serde_json::from_str::<&RawValue>(json) {
             // serde's message for a wrong type would quote the record.

@@ -73,7 +73,10 @@ impl Annotated<'_> {
             }
         });
         let offset_unit = self.options.offset_unit;
-        write_json(&AnnotationJson { model: self.model.into(), offset_unit, mentions: mentions.collect() }, out);
+        write_json(
+            &AnnotationJson { model: self.model.into(), offset_unit, mentions: mentions.collect() },
+            out,
+        );
     }
 }
 

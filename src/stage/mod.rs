@@ -128,7 +128,10 @@ impl<B: Broker> Stage<B> {
         if let Some(end) = self.halt.take_if(|_| self.uncommitted.is_empty()) {
             return end.map(|()| Next::Stopped);
         }
-        if self.is_idle() && now >= self.last_progress + PROBE_INTERVAL && self.broker.is_reachable() {
+        if self.is_idle()
+            && now >= self.last_progress + PROBE_INTERVAL
+            && self.broker.is_reachable()
+        {
             self.last_progress = now;
         }
         Ok(Next::StepBy(match (collected, self.uncommitted.is_empty()) {
@@ -188,7 +191,8 @@ impl<B: Broker> Stage<B> {
         let gained = partitions.len();
         for (partition, rejections) in partitions {
             self.leases_taken += 1;
-            self.leases.insert(partition, Lease { number: self.leases_taken, queued_to: -1, rejections });
+            self.leases
+                .insert(partition, Lease { number: self.leases_taken, queued_to: -1, rejections });
         }
         info!(gained, owned = self.leases.len(), "partitions assigned");
     }
@@ -232,7 +236,10 @@ impl<B: Broker> Stage<B> {
                     if self.halt.is_some() {
                         return Ok(());
                     }
-                    warn!("dead letter for {} offset {}: {rejection}", record.partition, record.offset);
+                    warn!(
+                        "dead letter for {} offset {}: {rejection}",
+                        record.partition, record.offset
+                    );
                     rejections += 1;
                 }
             }
@@ -241,12 +248,14 @@ impl<B: Broker> Stage<B> {
         if let Some(lease) = self.leases.get_mut(&entry.partition) {
             lease.rejections = rejections;
         }
-        self.uncommitted.insert(entry.partition, Mark { next_offset: entry.next_offset, rejections });
+        self.uncommitted
+            .insert(entry.partition, Mark { next_offset: entry.next_offset, rejections });
         Ok(())
     }
 
     fn reason_to_halt(&self, record: &Record, rejection: &Rejection) -> Option<anyhow::Error> {
-        let same_topic = self.leases.iter().filter(|(other, _)| other.topic == record.partition.topic);
+        let same_topic =
+            self.leases.iter().filter(|(other, _)| other.topic == record.partition.topic);
         let rejections: u64 = same_topic.map(|(_, lease)| lease.rejections).sum();
         let remedy = match self.policy.flood_limit {
             None => "set dead_letters.topic to go on past bad records".into(),
@@ -256,7 +265,11 @@ impl<B: Broker> Stage<B> {
             ),
             Some(_) => return None,
         };
-        Some(anyhow!("stopped at {} offset {} ({rejection}); {remedy}", record.partition, record.offset))
+        Some(anyhow!(
+            "stopped at {} offset {} ({rejection}); {remedy}",
+            record.partition,
+            record.offset
+        ))
     }
 
     fn publish(&mut self, record: Record, outcome: Outcome) -> Result<()> {
@@ -273,7 +286,8 @@ impl<B: Broker> Stage<B> {
     fn commit(&mut self, now: Instant) -> Result<()> {
         let attempt = self.try_commit();
         self.last_attempt_failed = attempt.is_err();
-        self.next_commit = now + if attempt.is_ok() { self.policy.commit_interval } else { RETRY_DELAY };
+        self.next_commit =
+            now + if attempt.is_ok() { self.policy.commit_interval } else { RETRY_DELAY };
         match attempt {
             Ok(()) => self.uncommitted.clear(),
             Err(Failure::Fatal(error)) => return Err(error),
@@ -281,13 +295,17 @@ impl<B: Broker> Stage<B> {
                 warn!("a commit failed and will be tried again: {error:#}");
                 // If it took effect after all, sending its records again would double them.
                 let committed = self.broker.recover(&self.uncommitted)?;
-                self.uncommitted.retain(|partition, mark| committed.get(partition) != Some(&mark.next_offset));
+                self.uncommitted
+                    .retain(|partition, mark| committed.get(partition) != Some(&mark.next_offset));
             }
         }
         if self.uncommitted.is_empty() {
             self.last_progress = now;
         }
-        let committed = self.held.iter().filter(|(record, _)| !self.uncommitted.contains_key(&record.partition));
+        let committed = self
+            .held
+            .iter()
+            .filter(|(record, _)| !self.uncommitted.contains_key(&record.partition));
         committed.for_each(|(_, outcome)| self.totals.count(outcome));
         self.drop_held_unless_uncommitted();
         Ok(())

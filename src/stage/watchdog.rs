@@ -23,7 +23,11 @@ pub struct Watchdog {
 impl Watchdog {
     /// Watches until the process ends. A signal unparks the calling thread.
     pub fn start(options: &config::Kafka) -> Result<Arc<Self>> {
-        let watchdog = Arc::new(Self { stopping: false.into(), last_progress: Instant::now().into(), failure: OnceLock::new() });
+        let watchdog = Arc::new(Self {
+            stopping: false.into(),
+            last_progress: Instant::now().into(),
+            failure: OnceLock::new(),
+        });
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let (mut terminate, mut interrupt) = {
             let _entered = runtime.enter();
@@ -48,7 +52,9 @@ impl Watchdog {
             stage.unpark();
             match tokio::time::timeout(stop_deadline, interrupt.recv()).await {
                 Ok(_) => shared.abandon("interrupted while stopping"),
-                Err(_) => shared.abandon(&format!("could not stop in {stop_deadline:?} (kafka.stop_deadline_s)")),
+                Err(_) => shared.abandon(&format!(
+                    "could not stop in {stop_deadline:?} (kafka.stop_deadline_s)"
+                )),
             }
         };
         thread::Builder::new().name("watchdog".into()).spawn(move || runtime.block_on(watch))?;

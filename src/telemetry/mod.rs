@@ -15,7 +15,11 @@ pub fn start_logging(options: &Telemetry) {
         LogLevel::Info => Level::INFO,
         LogLevel::Debug => Level::DEBUG,
     };
-    let filter = Targets::new().with_default(level.min(Level::WARN)).with_target("hyperspan", level);
+    let filter =
+        Targets::new().with_default(level.min(Level::WARN)).with_target("hyperspan", level);
     let format = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
-    tracing_subscriber::registry().with(format.with_ansi(io::stderr().is_terminal())).with(filter).init();
+    tracing_subscriber::registry()
+        .with(format.with_ansi(io::stderr().is_terminal()))
+        .with(filter)
+        .init();
 }

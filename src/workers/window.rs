@@ -31,7 +31,14 @@ pub struct Window<I, O> {
 
 impl<I, O> Window<I, O> {
     pub fn new(jobs: Sender<Job<I, O>>, workers: usize) -> Self {
-        Self { jobs, workers, open: Vec::new(), open_bytes: 0, sealed: VecDeque::new(), sealed_bytes: 0 }
+        Self {
+            jobs,
+            workers,
+            open: Vec::new(),
+            open_bytes: 0,
+            sealed: VecDeque::new(),
+            sealed_bytes: 0,
+        }
     }
 
     pub fn has_room(&self) -> bool {

@@ -8,10 +8,14 @@ from pathlib import Path
 import torch
 
 from . import _core
-from .export import write_bundle
+from .bundle import write_bundle
+from .graph import Graph, export_graph
+from .network import Network
 from .recipe import Recipe, TrainerError
 from .served import check_served, find_binary
-from .train import Run, describe, evaluate, report_unreachable, tune_start_bias
+from .teachers import taught_examples
+from .train import Run
+from .tuning import describe, evaluate, tune
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +32,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
     parser.add_argument("--threads", type=int, help="CPU threads (default: one for each core)")
     parser.add_argument("--restart", action="store_true", help="discard an earlier checkpoint")
-    parser.add_argument("--hyperspan", default="hyperspan", help="the binary that checks the bundle")
+    parser.add_argument(
+        "--hyperspan", default="hyperspan", help="the binary that checks the bundle"
+    )
     return parser.parse_args()
 
 
@@ -41,7 +47,48 @@ def choose_device(name: str | None) -> torch.device:
     return device
 
 
-def train(arguments: argparse.Namespace) -> None:
+def report_unreachable(name: str, corpus: _core.Corpus, examples: _core.TrainingSet) -> None:
+    reasons = examples.unreachable_lines()
+    total = sum(map(len, reasons.values()))
+    log.info("%s: the model cannot reach %d of %d mentions", name, total, corpus.mention_count())
+    for reason, lines in reasons.items():
+        log.info("  %d %s (first in the record on line %d)", len(lines), reason, lines[0])
+
+
+def train(recipe: Recipe, dev: _core.Corpus, device: torch.device, checkpoint: Path) -> Network:
+    corpus = _core.Corpus(recipe.data.train, recipe.data.format)
+    if not corpus.labels():
+        raise TrainerError(f"{recipe.data.train} holds no mentions to learn from")
+    torch.manual_seed(recipe.training.seed)
+    network = Network(recipe.model, recipe.training, sorted(corpus.labels())).to(device)
+    sets = [_core.TrainingSet(corpus, network.tagger)]
+    report_unreachable("train", corpus, sets[0])
+    report_unreachable("dev", dev, _core.TrainingSet(dev, network.tagger))
+    training = Run(recipe, network, dev, checkpoint)
+    if recipe.distillation:
+        threads = torch.get_num_threads()
+        taught = taught_examples(
+            recipe.distillation, network.tagger, [corpus, dev], checkpoint.parent, threads
+        )
+        sets = [*sets * recipe.distillation.gold_repeats, taught]
+    log.info("training on %s", device)
+    training.finish(sets)
+    return network
+
+
+def export(recipe: Recipe, network: Network, dev: _core.Corpus, bundle: Path) -> None:
+    network.freeze()
+    tune(network, dev)
+    graph = export_graph(network, recipe.model.is_int8)
+    exported = Graph(graph, torch.get_num_threads()).score
+    report = evaluate(network.tagger, dev, exported)
+    log.info(
+        "as exported: dev %s, calibration error %.3f", describe(report), report["calibration_error"]
+    )
+    write_bundle(network, graph, exported, recipe.name, report, bundle)
+
+
+def run(arguments: argparse.Namespace) -> None:
     recipe = Recipe.load(arguments.recipe)
     binary = find_binary(arguments.hyperspan)
     device = choose_device(arguments.device)
@@ -49,29 +96,15 @@ def train(arguments: argparse.Namespace) -> None:
         torch.set_num_threads(arguments.threads)
     # The optimiser's averages for rare rows decay into subnormal numbers, which are very slow.
     torch.set_flush_denormal(True)
-    try:
-        corpus = _core.Corpus(recipe.data.train, recipe.data.format)
-        dev = _core.Corpus(recipe.data.dev, recipe.data.format)
-        run = Run(recipe, corpus, dev, device)
-    except ValueError as error:
-        raise TrainerError(str(error)) from None
-    report_unreachable("train", corpus, run.network)
-    report_unreachable("dev", dev, run.network)
-
+    dev = _core.Corpus(recipe.data.dev, recipe.data.format)
     output: Path = arguments.output or Path("runs", recipe.name)
     output.mkdir(parents=True, exist_ok=True)
     checkpoint, bundle = output / "checkpoint.pt", output / "bundle"
     if arguments.restart:
         checkpoint.unlink(missing_ok=True)
-    log.info("training on %s", device)
-    network = run.finish(checkpoint).cpu()
-
-    network.embedding.quantise()
-    tune_start_bias(network, dev)
-    report = evaluate(network, dev)
-    log.info("as exported, with a start bias of %.2f: dev %s", network.start_bias, describe(report))
-    write_bundle(network, recipe.name, report, bundle)
-    check_served(binary, bundle, network, dev.texts())
+    network = train(recipe, dev, device, checkpoint)
+    export(recipe, network, dev, bundle)
+    check_served(binary, bundle, network, dev.texts(), recipe.model.is_int8)
     log.info("the bundle is in %s", bundle)
 
 
@@ -80,8 +113,8 @@ def main() -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger(__package__).setLevel(logging.INFO)
     try:
-        train(arguments)
-    except (TrainerError, OSError) as error:
+        run(arguments)
+    except (TrainerError, OSError, ValueError) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:
         sys.exit("interrupted; run the same command to resume from the last whole epoch")

@@ -7,12 +7,14 @@ from torch import Tensor
 from torch.nn import functional
 
 from . import _core
-from .model import Network, Scores
+from .network import Network
+from .network.tensors import Scores
 from .recipe import Training
 
 # The scorer also learns from words that miss the gate by this many logits, since new text is less
 # clear-cut than the training set.
 GATE_SLACK = 1.5
+LIKELY_START = 0.05
 
 
 class HypergraphLoss(torch.autograd.Function):
@@ -33,7 +35,9 @@ class HypergraphLoss(torch.autograd.Function):
             training.missed_start_margin,
         )
         pairs = zip(gradients, (start, edges), strict=True)
-        context.gradients = [torch.from_numpy(flat).to(like).view(like.shape) for flat, like in pairs]
+        context.gradients = [
+            torch.from_numpy(flat).to(like).view(like.shape) for flat, like in pairs
+        ]
         return start.new_tensor(value)
 
     @staticmethod
@@ -44,10 +48,13 @@ class HypergraphLoss(torch.autograd.Function):
 def batch_loss(network: Network, batch: _core.GoldBatch, training: Training) -> Tensor:
     """The loss of the hypergraph and of the gate, for each word of a full batch."""
     inputs = network.inputs(batch.inputs())
-    states, gate = network.encode(inputs)
-    gold_starts = torch.from_numpy(batch.gold_starts()).to(gate.device)
-    positions = (gold_starts | (gate > network.gate_logit - GATE_SLACK)).nonzero().flatten()
-    scores = network.scorer(states, positions, inputs)
+    device = network.gate.weight.device
+    gold_starts = torch.from_numpy(batch.gold_starts()).to(device)
+    with torch.autocast(device.type, torch.bfloat16, enabled=training.bfloat16):
+        states, gate = network.encode(inputs)
+        is_scored = (gold_starts > LIKELY_START) | (gate > network.gate_logit - GATE_SLACK)
+        positions = is_scored.nonzero().flatten()
+        scores = network.scorer(states, positions, inputs)
     loss: Tensor = HypergraphLoss.apply(scores.start, scores.edges, positions, batch, training)  # type: ignore[no-untyped-call]
-    gate_loss = functional.binary_cross_entropy_with_logits(gate, gold_starts.float(), reduction="sum")
+    gate_loss = functional.binary_cross_entropy_with_logits(gate, gold_starts, reduction="sum")
     return (loss + gate_loss) / training.batch_padded_words

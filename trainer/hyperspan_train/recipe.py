@@ -8,7 +8,14 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationInfo
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationInfo,
+)
 
 
 class TrainerError(Exception):
@@ -47,7 +54,7 @@ class Data(Section, frozen=True):
 class Model(Section, frozen=True):
     max_mention_words: PositiveInt | Literal["none"] = 16
     window_words: PositiveInt = 512
-    context_words: PositiveInt = 64
+    context_words: PositiveInt = 24
     templates: tuple[Template, ...] = (
         "exact",
         "lower",
@@ -59,10 +66,30 @@ class Model(Section, frozen=True):
         {"suffix": 4},
     )
     table_rows: PositiveInt = 65536
-    word_size: PositiveInt = 96
-    dilations: tuple[PositiveInt, ...] = (1, 2, 4, 1)
+    word_size: PositiveInt = 64
+    character_lstm_size: NonNegativeInt = 0
+    pretrained: str | None = None
+    pretrained_size: PositiveInt = 256
+    pretrained_precision: Literal["int8", "fp32"] = "int8"
+    lstm_size: NonNegativeInt = 64
+    spans: Literal["sum", "lstm"] = "sum"
     span_size: PositiveInt = 32
-    gate_threshold: Annotated[float, Field(gt=0, lt=1)] = 0.03
+    decoder: Literal["hypergraph", "independent"] = "hypergraph"
+    gate_threshold: Rate = 0.03
+
+    @pydantic.field_validator("pretrained")
+    @classmethod
+    def _locate_folder(cls, name: str | None, info: ValidationInfo) -> str | None:
+        folder = name and _locate(Path(name), info)
+        return str(folder) if folder and folder.is_dir() else name
+
+    @property
+    def is_linear(self) -> bool:
+        return self.lstm_size == 0
+
+    @property
+    def is_int8(self) -> bool:
+        return bool(self.pretrained) and self.pretrained_precision == "int8"
 
     @property
     def mention_limit(self) -> int | None:
@@ -73,14 +100,27 @@ class Training(Section, frozen=True):
     seed: int = 1
     epochs: PositiveInt = 20
     batch_padded_words: PositiveInt = 1000
-    learning_rate: PositiveFloat = 0.004
+    learning_rate: PositiveFloat = 0.01
+    pretrained_learning_rate: PositiveFloat = 5e-5
+    bfloat16: bool = False
     weight_decay: NonNegativeFloat = 0.05
-    feature_dropout: Rate = 0.2
-    word_dropout: Rate = 0.2
+    feature_dropout: Rate = 0.3
+    word_dropout: Rate = 0.3
     input_dropout: Rate = 0.3
     dropout: Rate = 0.15
     false_start_margin: NonNegativeFloat = 0.0
     missed_start_margin: NonNegativeFloat = 0.0
+
+
+class Distillation(Section, frozen=True):
+    teachers: Annotated[tuple[RecipePath, ...], Field(min_length=1)]
+    text: Annotated[tuple[RecipePath, ...], Field(min_length=1)]
+    gold_repeats: NonNegativeInt = 1
+
+    def text_files(self) -> list[Path]:
+        """A name may hold `*`."""
+        matches = (sorted(path.parent.glob(path.name)) or [path] for path in self.text)
+        return [file for files in matches for file in files]
 
 
 class Recipe(Section, frozen=True):
@@ -88,6 +128,7 @@ class Recipe(Section, frozen=True):
     data: Data
     model: Model = Model()
     training: Training = Training()
+    distillation: Distillation | None = None
 
     @classmethod
     def load(cls, path: Path) -> Self:

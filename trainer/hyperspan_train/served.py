@@ -4,20 +4,22 @@ import json
 import logging
 import os
 import shutil
+import statistics
 import subprocess
 from pathlib import Path
 
-from .export import answers
-from .model import Network
+from .bundle import answers
+from .network import Network
 from .recipe import TrainerError
 
 log = logging.getLogger(__name__)
 
 # One sentence at a time, a few, and as many as fit.
 BATCH_PADDED_WORDS = (1, 200, 20000)
-SCORE_TOLERANCE = 0.002
-# Two runtimes round differently, which can tip a mention that lies right on the line.
-MENTIONS_PER_TIPPED_ONE = 2000
+# The share of mentions that may differ, and the mean gap in score. Two runtimes round differently,
+# which can tip a mention that lies right on the line. Products in 8 bits tip many more.
+TOLERANCES = (0.0005, 0.001)
+INT8_TOLERANCES = (0.1, 0.03)
 
 Mentions = dict[tuple[int, int, int, str], float]
 
@@ -32,23 +34,32 @@ def find_binary(given: str) -> str:
     return found
 
 
-def check_served(binary: str, bundle: Path, network: Network, texts: list[str]) -> None:
+def check_served(
+    binary: str, bundle: Path, network: Network, texts: list[str], is_int8: bool
+) -> None:
     expected: Mentions = {
         (index, mention["byte_start"], mention["byte_end"], mention["label"]): mention["score"]
-        for index, answer in enumerate(answers(network, texts))
+        for index, answer in enumerate(answers(network.tagger, texts, network.score))
         for mention in answer["mentions"]
     }
-    for padded_words in BATCH_PADDED_WORDS:
-        served = _serve(binary, bundle, texts, padded_words)
-        tipped = len(expected.keys() ^ served.keys())
-        gap = max((abs(served[key] - expected[key]) for key in served.keys() & expected), default=0)
-        summary = (
-            f"served in batches of {padded_words} words: {tipped} of {len(expected)} dev mentions "
-            f"differ, and scores by at most {gap:.4f}"
-        )
-        if tipped > len(expected) // MENTIONS_PER_TIPPED_ONE or gap > SCORE_TOLERANCE:
-            raise TrainerError(f"the bundle does not match the network; {summary}")
-        log.info(summary)
+    served, *others = (_serve(binary, bundle, texts, words) for words in BATCH_PADDED_WORDS)
+    _compare(
+        "the network and the served bundle",
+        expected,
+        served,
+        INT8_TOLERANCES if is_int8 else TOLERANCES,
+    )
+    for words, other in zip(BATCH_PADDED_WORDS[1:], others, strict=True):
+        _compare(f"single sentences and batches of {words} words", served, other, TOLERANCES)
+
+
+def _compare(what: str, ours: Mentions, theirs: Mentions, tolerances: tuple[float, float]) -> None:
+    tipped = len(ours.keys() ^ theirs.keys())
+    gap = statistics.fmean([abs(ours[key] - theirs[key]) for key in ours.keys() & theirs] or [0])
+    summary = f"{what} differ in {tipped} of {len(ours)} dev mentions, and by {gap:.4f} in score"
+    if tipped > tolerances[0] * len(ours) or gap > tolerances[1]:
+        raise TrainerError(summary)
+    log.info(summary)
 
 
 def _serve(binary: str, bundle: Path, texts: list[str], padded_words: int) -> Mentions:

@@ -2,7 +2,6 @@
 
 import copy
 import hashlib
-import json
 import logging
 import random
 import time
@@ -14,114 +13,94 @@ from tqdm import tqdm
 
 from . import _core
 from .loss import batch_loss
-from .model import Network
+from .network import Network
 from .recipe import Recipe, TrainerError
+from .tuning import describe, evaluate
 
 log = logging.getLogger(__name__)
 
-EVALUATION_PADDED_WORDS = 4096
-START_BIASES = (0.0, 0.25, -0.25, 0.5, -0.5, 0.75, 1.0, -1.0, 1.25, 1.5, 2.0, -2.0)
 WARM_UP_SHARE = 0.05
-
-
-def evaluate(network: Network, corpus: _core.Corpus) -> dict[str, Any]:
-    report: dict[str, Any] = json.loads(
-        corpus.evaluate(network.settings(), EVALUATION_PADDED_WORDS, network.score)
-    )
-    return report
-
-
-def describe(report: dict[str, Any]) -> str:
-    return "P {precision:.2f} R {recall:.2f} F1 {f1:.2f}".format(**report["overall"])
-
-
-def report_unreachable(name: str, corpus: _core.Corpus, network: Network) -> None:
-    reasons = _core.TrainingSet(corpus, network.settings()).unreachable_lines()
-    total = sum(map(len, reasons.values()))
-    log.info("%s: the model cannot reach %d of %d mentions", name, total, corpus.mention_count())
-    for reason, lines in reasons.items():
-        log.info("  %d %s (first in the record on line %d)", len(lines), reason, lines[0])
-
-
-def tune_start_bias(network: Network, dev: _core.Corpus) -> None:
-    """Balances precision and recall on dev data."""
-
-    def f1(bias: float) -> float:
-        network.start_bias = bias
-        return float(evaluate(network, dev)["overall"]["f1"])
-
-    network.start_bias = max(START_BIASES, key=f1)
+MAX_PRETRAINED_GRADIENT = 1.0
 
 
 class Run:
     """A network in training, and the checkpoint from which it resumes."""
 
     def __init__(
-        self, recipe: Recipe, train: _core.Corpus, dev: _core.Corpus, device: torch.device
+        self, recipe: Recipe, network: Network, dev: _core.Corpus, checkpoint: Path
     ) -> None:
-        if not train.labels():
-            raise TrainerError(f"{recipe.data.train} holds no mentions to learn from")
         self.training = recipe.training
+        self.network = network
         self.dev = dev
-        torch.manual_seed(recipe.training.seed)
-        self.network = Network(recipe.model, recipe.training, sorted(train.labels())).to(device)
-        self.examples = _core.TrainingSet(train, self.network.settings())
+        self.checkpoint = checkpoint
+        trained = [
+            (name, weights) for name, weights in network.named_parameters() if weights.requires_grad
+        ]
+        self.pretrained = [
+            weights for name, weights in trained if name.startswith("pretrained.encoder.")
+        ]
+        fresh = [weights for name, weights in trained if not name.startswith("pretrained.encoder.")]
+        groups = [
+            {"params": fresh, "peak": self.training.learning_rate},
+            {"params": self.pretrained, "peak": self.training.pretrained_learning_rate},
+        ]
         self.optimiser = torch.optim.AdamW(
-            self.network.parameters(), weight_decay=recipe.training.weight_decay, fused=True
+            groups, weight_decay=self.training.weight_decay, fused=True
         )
         self.epochs_done = 0
         self.best: dict[str, Any] = {"f1": -1.0}
         self.fingerprint = _fingerprint(recipe)
-
-    def finish(self, checkpoint: Path) -> Network:
-        """Trains the epochs that are left, and returns the network at its best on dev data."""
         if checkpoint.exists():
-            self._resume(checkpoint)
+            self._resume()
+
+    def finish(self, sets: list[_core.TrainingSet]) -> None:
+        """Trains the epochs that are left, and leaves the network at its best on dev data."""
         while self.epochs_done < self.training.epochs:
             began = time.monotonic()
-            loss = self._train_epoch()
+            loss = self._train_epoch(sets)
             self.epochs_done += 1
-            report = evaluate(self.network, self.dev)
+            report = evaluate(self.network.tagger, self.dev, self.network.eval().score)
             if report["overall"]["f1"] >= self.best["f1"]:
                 weights = copy.deepcopy(self.network.state_dict())
                 self.best = {"f1": report["overall"]["f1"], "weights": weights}
-            self._save(checkpoint)
+            self._save()
             log.info(
                 "epoch %d/%d: loss %.4f, dev %s, %.0f s",
                 *(self.epochs_done, self.training.epochs, loss),
                 *(describe(report), time.monotonic() - began),
             )
         self.network.load_state_dict(self.best["weights"])
-        return self.network
 
-    def _train_epoch(self) -> float:
+    def _train_epoch(self, sets: list[_core.TrainingSet]) -> float:
         shuffler = random.Random(f"{self.training.seed} {self.epochs_done}")
         torch.manual_seed(shuffler.getrandbits(63))
-        batches = self._batches(shuffler)
+        batches = [
+            (examples, batch) for examples in sets for batch in self._batches(examples, shuffler)
+        ]
+        shuffler.shuffle(batches)
         self.network.train()
         total = 0.0
         label = f"epoch {self.epochs_done + 1}"
-        for step, indices in enumerate(tqdm(batches, label, leave=False, disable=None)):
+        for step, (examples, indices) in enumerate(tqdm(batches, label, leave=False, disable=None)):
             done = (self.epochs_done + (step + 0.5) / len(batches)) / self.training.epochs
             for group in self.optimiser.param_groups:
-                group["lr"] = self.training.learning_rate * min(done / WARM_UP_SHARE, 1 - done)
+                group["lr"] = group["peak"] * min(done / WARM_UP_SHARE, 1 - done)
             self.optimiser.zero_grad()
-            loss = batch_loss(self.network, self.examples.batch(indices), self.training)
+            loss = batch_loss(self.network, examples.batch(indices), self.training)
             torch.autograd.backward(loss)
+            if self.pretrained:
+                torch.nn.utils.clip_grad_norm_(self.pretrained, MAX_PRETRAINED_GRADIENT)
             self.optimiser.step()
             total += loss.item()
         return total / max(len(batches), 1)
 
-    def _batches(self, shuffler: random.Random) -> list[list[int]]:
-        lengths = self.examples.lengths()
-        order = shuffler.sample(range(len(lengths)), len(lengths))
-        groups = _core.group([lengths[index] for index in order], self.training.batch_padded_words)
-        shuffler.shuffle(groups)
-        batches = [[order[place] for place in group] for group in groups]
-        # Batch normalisation needs more than one word.
-        return [batch for batch in batches if len(batch) > 1 or lengths[batch[0]] > 1]
+    def _batches(self, examples: _core.TrainingSet, shuffler: random.Random) -> list[list[int]]:
+        sizes = examples.sizes()
+        order = shuffler.sample(range(len(sizes)), len(sizes))
+        groups = _core.group([sizes[index] for index in order], self.training.batch_padded_words)
+        return [[order[place] for place in group] for group in groups]
 
-    def _save(self, checkpoint: Path) -> None:
+    def _save(self) -> None:
         state = {
             "fingerprint": self.fingerprint,
             "epochs_done": self.epochs_done,
@@ -129,15 +108,15 @@ class Run:
             "optimiser": self.optimiser.state_dict(),
             "best": self.best,
         }
-        partial = checkpoint.with_suffix(".partial")
+        partial = self.checkpoint.with_suffix(".partial")
         torch.save(state, partial)
-        partial.replace(checkpoint)
+        partial.replace(self.checkpoint)
 
-    def _resume(self, checkpoint: Path) -> None:
-        state = torch.load(checkpoint, map_location="cpu")
+    def _resume(self) -> None:
+        state = torch.load(self.checkpoint, map_location="cpu")
         if state["fingerprint"] != self.fingerprint:
             raise TrainerError(
-                f"{checkpoint} comes from another recipe or other data; "
+                f"{self.checkpoint} comes from another recipe or other data; "
                 "pass --restart to discard it, or --output to train elsewhere"
             )
         self.network.load_state_dict(state["network"])
@@ -148,7 +127,11 @@ class Run:
 
 def _fingerprint(recipe: Recipe) -> str:
     digest = hashlib.sha256(recipe.model_dump_json(include={"model", "training"}).encode())
-    for path in (recipe.data.train, recipe.data.dev):
+    paths = [recipe.data.train, recipe.data.dev]
+    if recipe.distillation:
+        digest.update(str(recipe.distillation.gold_repeats).encode())
+        paths += [*recipe.distillation.teachers, *recipe.distillation.text_files()]
+    for path in paths:
         for file in sorted(filter(Path.is_file, [path, *path.glob("*")])):
             digest.update(file.read_bytes())
     return digest.hexdigest()

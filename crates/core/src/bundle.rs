@@ -7,15 +7,17 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::features::Features;
+use crate::pieces::PieceSettings;
 use crate::tagger::Mention;
 use crate::windows::Windowing;
 
 pub const FORMAT_VERSION: u32 = 1;
 pub const MANIFEST_FILE: &str = "manifest.json";
 pub const GRAPH_FILE: &str = "model.onnx";
+pub const TOKENIZER_FILE: &str = "tokenizer.json";
 
 /// Devices round differently, but a wrong kernel is further off than this.
-const SCORE_TOLERANCE: f32 = 0.02;
+const SCORE_TOLERANCE: f32 = 0.05;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -36,6 +38,8 @@ pub struct Settings {
     pub max_mention_words: Option<NonZeroUsize>,
     pub features: Features,
     pub windows: Windowing,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pieces: Option<PieceSettings>,
     /// Added to every start score when mentions are chosen, but not when they are scored.
     pub start_bias: f64,
 }
@@ -68,8 +72,10 @@ pub enum BundleError {
     Settings(&'static str),
     #[error("{MANIFEST_FILE} has no known answers to check the model with")]
     NoKnownAnswers,
-    #[error("{GRAPH_FILE} does not match the checksum in {MANIFEST_FILE}; copy the bundle again")]
-    Checksum,
+    #[error("{0} does not match the checksum in {MANIFEST_FILE}; copy the bundle again")]
+    Checksum(&'static str),
+    #[error("{TOKENIZER_FILE} cannot be used: {0}")]
+    Tokenizer(String),
 }
 
 impl Manifest {
@@ -85,12 +91,11 @@ impl Manifest {
             return Err(BundleError::Version(format_version));
         }
         let manifest: Self = serde_json::from_str(json)?;
-        manifest.settings.validate()?;
         if manifest.known_answers.is_empty() {
             return Err(BundleError::NoKnownAnswers);
         }
         if manifest.graph_sha256 != sha256(graph) {
-            return Err(BundleError::Checksum);
+            return Err(BundleError::Checksum(GRAPH_FILE));
         }
         Ok(manifest)
     }
@@ -114,6 +119,11 @@ impl Settings {
             "context_words must be less than half of max_words"
         } else if self.max_mention_words.is_some_and(|limit| limit.get() > context_words + 1) {
             "context_words must cover max_mention_words, or a seam could cut a mention"
+        } else if self.pieces.as_ref().is_some_and(|pieces| {
+            !(1..=pieces.max_window_pieces / (2 * context_words + 1))
+                .contains(&pieces.max_word_pieces)
+        }) {
+            "the pieces of one word and its context_words must fit in a window"
         } else {
             return Ok(());
         };

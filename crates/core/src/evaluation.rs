@@ -51,11 +51,37 @@ pub struct Evaluation {
     /// Sentences in which two gold mentions overlap.
     pub with_overlaps: Counts,
     pub without_overlaps: Counts,
+    #[serde(rename = "calibration_error")]
+    pub calibration: Calibration,
+}
+
+/// For each tenth of the scale of scores: the predictions, and their scores less their hits.
+#[derive(Debug, Default)]
+pub struct Calibration([(usize, f64); 10]);
+
+impl Calibration {
+    fn add(&mut self, score: f64, is_correct: bool) {
+        let (count, excess) = &mut self.0[((score * 10.0) as usize).min(9)];
+        *count += 1;
+        *excess += score - f64::from(u8::from(is_correct));
+    }
+
+    /// The expected calibration error: how far scores lie from the share that is right, on average.
+    pub fn error(&self) -> f64 {
+        let predictions: usize = self.0.iter().map(|(count, _)| count).sum();
+        self.0.iter().map(|(_, excess)| excess.abs()).sum::<f64>() / predictions.max(1) as f64
+    }
+}
+
+impl Serialize for Calibration {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_f64(self.error())
+    }
 }
 
 impl Evaluation {
-    /// A prediction is correct if a gold mention has the same characters and label.
-    pub fn add(&mut self, record: &Gold, predicted: &[GoldMention]) {
+    /// A prediction, with its score, is correct if a gold mention has the same characters and label.
+    pub fn add(&mut self, record: &Gold, predicted: &[(GoldMention, f64)]) {
         let sentence = |mention: &GoldMention| record.document.sentence_of(&mention.span);
         // Gold mentions are sorted by start, so if any two overlap then two neighbours do.
         let overlapping: HashSet<usize> = (record.mentions.windows(2))
@@ -76,9 +102,11 @@ impl Evaluation {
         for mention in &record.mentions {
             count(mention, |counts| &mut counts.gold);
         }
-        for mention in predicted {
+        for (mention, score) in predicted {
             count(mention, |counts| &mut counts.predicted);
-            if unmatched.remove(mention) {
+            let is_correct = unmatched.remove(mention);
+            self.calibration.add(*score, is_correct);
+            if is_correct {
                 count(mention, |counts| &mut counts.correct);
             }
         }

@@ -21,6 +21,8 @@ pub enum Template {
     /// The first characters of the lower case form.
     Prefix(u8),
     Suffix(u8),
+    /// The character at this place, for a character LSTM. Past the word's end, the row is 0.
+    Character(u8),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -49,7 +51,7 @@ impl Features {
         } else {
             lower.extend(exact.chars().flat_map(char::to_lowercase));
         }
-        for (seed, template) in (0..).zip(&self.templates) {
+        for (mut seed, template) in (0..).zip(&self.templates) {
             let bytes = match *template {
                 Template::Exact => exact.as_bytes(),
                 Template::Lower => lower.as_bytes(),
@@ -62,6 +64,14 @@ impl Features {
                 Template::Suffix(length) => {
                     let start = lower.char_indices().rev().take(length.into()).last();
                     &lower.as_bytes()[start.map_or(0, |(at, _)| at)..]
+                }
+                Template::Character(place) => {
+                    let Some((at, c)) = exact.char_indices().nth(place.into()) else {
+                        rows.push(0);
+                        continue;
+                    };
+                    seed = 0;
+                    &exact.as_bytes()[at..at + c.len_utf8()]
                 }
             };
             // Scales the top half of the hash to the table, which spares a division.

@@ -38,6 +38,10 @@ impl<'a> Chain<'a> {
         Self { start: start.into(), edges, stride, words }
     }
 
+    pub fn words(&self) -> usize {
+        self.words
+    }
+
     /// The same chain, more or less ready to start a mention.
     pub fn with_start_bias(self, bias: f64) -> Self {
         Self { start: self.start + bias, ..self }
@@ -97,44 +101,36 @@ impl<'a> Chain<'a> {
         (log_partition, counts)
     }
 
-    /// The edges of the one hyperpath whose mentions end at `last_words`.
-    pub fn gold_counts(&self, last_words: &[usize]) -> EdgeCounts {
-        let mut counts = EdgeCounts::unused(self.words);
-        for &last in last_words {
-            counts.start = 1.0;
-            counts.stop[last] = 1.0;
-        }
-        counts.go[..last_words.iter().copied().max().unwrap_or(0)].fill(1.0);
-        counts
-    }
-
     pub fn score(&self, counts: &EdgeCounts) -> f64 {
         let edges = (0..self.words)
             .map(|word| counts.stop[word] * self.stop(word) + counts.go[word] * self.go(word));
         counts.start * self.start + edges.sum::<f64>()
     }
 
-    /// The softmax-margin loss for the mentions that end at `last_words`, and its gradient.
-    pub fn loss(&self, last_words: &[usize], margin: Margin) -> (f64, EdgeCounts) {
+    /// The softmax-margin loss against a hyperpath's counts or a teacher's marginals, and its gradient.
+    pub fn loss(&self, gold: &EdgeCounts, margin: Margin) -> (f64, EdgeCounts) {
         // A cost on T -> X equals that constant plus its negative on T -> I.
-        let (bias, constant) = match last_words {
-            [] => (margin.false_start, 0.0),
-            _ => (-margin.missed_start, margin.missed_start),
-        };
+        let constant = margin.missed_start * gold.start;
+        let bias = margin.false_start * (1.0 - gold.start) - constant;
         let (log_partition, mut gradient) = self.with_start_bias(bias).marginals();
-        let gold = self.gold_counts(last_words);
         gradient.start -= gold.start;
         for word in 0..self.words {
             gradient.stop[word] -= gold.stop[word];
             gradient.go[word] -= gold.go[word];
         }
-        (constant + log_partition - self.score(&gold), gradient)
+        (constant + log_partition - self.score(gold), gradient)
     }
 }
 
 impl EdgeCounts {
-    fn unused(words: usize) -> Self {
+    pub fn unused(words: usize) -> Self {
         Self { start: 0.0, stop: vec![0.0; words], go: vec![0.0; words] }
+    }
+
+    /// Makes these the counts of the hyperpath that also holds the mention that ends at `last`.
+    pub fn add_mention(&mut self, last: usize) {
+        (self.start, self.stop[last]) = (1.0, 1.0);
+        self.go[..last].fill(1.0);
     }
 }
 

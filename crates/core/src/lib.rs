@@ -11,6 +11,7 @@ pub mod evaluation;
 pub mod features;
 pub mod files;
 pub mod hypergraph;
+pub mod pieces;
 pub mod tagger;
 pub mod text;
 pub mod training;

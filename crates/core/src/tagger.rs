@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 
 use crate::batch::{Batch, group_by_padded_size};
-use crate::bundle::Settings;
+use crate::bundle::{BundleError, Settings};
 use crate::hypergraph::Chain;
+use crate::pieces::PieceCutter;
 use crate::text::{Document, Span};
 use crate::windows::Window;
 
@@ -48,7 +49,7 @@ impl<'a> Chains<'a> {
     pub fn new(scores: &'a Scores, batch: &'a Batch, labels: usize) -> Result<Self, ScoresError> {
         let chains = scores.positions.len() * labels;
         let width = scores.edges.len().checked_div(chains * 2).unwrap_or(1);
-        let in_batch = |position: &i64| (0..batch.words.len() as i64).contains(position);
+        let in_batch = |position: &i64| (0..batch.words() as i64).contains(position);
         if scores.start.len() != chains
             || scores.edges.len() != chains * 2 * width.max(1)
             || !scores.positions.iter().all(in_batch)
@@ -76,62 +77,101 @@ impl<'a> Chains<'a> {
     }
 }
 
-/// Each document's mentions, sorted by start, then longest first, then by label.
-pub fn find_mentions<E: From<ScoresError>>(
-    settings: &Settings,
-    documents: &[&Document],
-    padded_words: usize,
-    mut encode: impl FnMut(&Batch) -> Result<Scores, E>,
-) -> Result<Vec<Vec<Mention>>, E> {
-    let windows = settings.windows.cut(documents.iter().copied());
-    let lengths: Vec<usize> = windows.iter().map(|window| window.seen.len()).collect();
-    let mut mentions = vec![Vec::new(); documents.len()];
-    for group in group_by_padded_size(&lengths, padded_words) {
-        let group: Vec<&Window> = group.iter().map(|&index| &windows[index]).collect();
-        let batch = Batch::new(&settings.features, &group, |index| documents[index]);
-        let scores = encode(&batch)?;
-        let chains = Chains::new(&scores, &batch, settings.labels.len())?;
-        decode(&chains, settings.start_bias, &group, documents, &mut mentions);
-    }
-    for found in &mut mentions {
-        found.sort_by_key(|m: &Mention| {
-            (m.span.start, Reverse(m.span.end), &settings.labels[m.label])
-        });
-    }
-    Ok(mentions)
+/// A chain, and the word of a document at which it starts.
+pub struct Placed<'a> {
+    pub document: usize,
+    pub first: usize,
+    pub label: usize,
+    pub chain: Chain<'a>,
 }
 
-fn decode(
-    chains: &Chains,
-    start_bias: f64,
-    windows: &[&Window],
-    documents: &[&Document],
-    mentions: &mut [Vec<Mention>],
-) {
-    let mut buffer = Vec::new();
-    let mut rows = chains.scores.positions.iter().map(|&p| p as usize).enumerate().peekable();
-    let mut window_start = 0;
-    for window in windows {
-        let window_end = window_start + window.seen.len();
-        while let Some((row, position)) = rows.next_if(|&(_, position)| position < window_end) {
-            let first = window.seen.start + position - window_start;
-            if !window.owned.contains(&first) {
-                continue;
-            }
-            for label in 0..chains.labels {
-                let chain = chains.chain(row, label);
+/// All of a model but its weights.
+pub struct Tagger {
+    pub settings: Settings,
+    cutter: Option<PieceCutter>,
+}
+
+impl Tagger {
+    /// `tokenizer_json` is read only if the settings speak of pieces.
+    pub fn new(settings: Settings, tokenizer_json: &str) -> Result<Self, BundleError> {
+        settings.validate()?;
+        let cutter = settings.pieces.clone().map(|pieces| PieceCutter::new(pieces, tokenizer_json));
+        Ok(Self { settings, cutter: cutter.transpose()? })
+    }
+
+    pub fn windows<'a, 'text: 'a>(
+        &self,
+        documents: impl IntoIterator<Item = &'a Document<'text>>,
+    ) -> Vec<Window> {
+        self.settings.windows.cut(documents, self.cutter.as_ref())
+    }
+
+    /// Each document's mentions, sorted by start, then longest first, then by label.
+    pub fn find_mentions<E: From<ScoresError>>(
+        &self,
+        documents: &[&Document],
+        padded_words: usize,
+        encode: impl FnMut(&Batch) -> Result<Scores, E>,
+    ) -> Result<Vec<Vec<Mention>>, E> {
+        let (mut mentions, mut buffer) = (vec![Vec::new(); documents.len()], Vec::new());
+        self.visit_chains(
+            documents,
+            padded_words,
+            encode,
+            |Placed { document, first, label, chain }| {
                 // Few chains hold a mention, and only those pay for exponentials.
                 let mut marginals = None;
-                chain.with_start_bias(start_bias).best_mentions(&mut buffer, |last| {
-                    mentions[window.document].push(Mention {
-                        span: documents[window.document].span_of(&(first..first + last + 1)),
-                        label,
-                        score: marginals.get_or_insert_with(|| chain.marginals().1).stop[last]
-                            as f32,
-                    });
-                });
+                chain.with_start_bias(self.settings.start_bias).best_mentions(
+                    &mut buffer,
+                    |last| {
+                        mentions[document].push(Mention {
+                            span: documents[document].span_of(&(first..first + last + 1)),
+                            label,
+                            score: marginals.get_or_insert_with(|| chain.marginals().1).stop[last]
+                                as f32,
+                        });
+                    },
+                );
+            },
+        )?;
+        for found in &mut mentions {
+            found.sort_by_key(|m| {
+                (m.span.start, Reverse(m.span.end), &self.settings.labels[m.label])
+            });
+        }
+        Ok(mentions)
+    }
+
+    /// Visits each chain that the encoder scores, once, in no particular order.
+    pub fn visit_chains<E: From<ScoresError>>(
+        &self,
+        documents: &[&Document],
+        padded_words: usize,
+        mut encode: impl FnMut(&Batch) -> Result<Scores, E>,
+        mut visit: impl FnMut(Placed),
+    ) -> Result<(), E> {
+        let windows = self.windows(documents.iter().copied());
+        let sizes: Vec<usize> = windows.iter().map(Window::size).collect();
+        for group in group_by_padded_size(&sizes, padded_words) {
+            let group: Vec<&Window> = group.iter().map(|&index| &windows[index]).collect();
+            let batch = Batch::new(&self.settings, &group, |index| documents[index]);
+            let scores = encode(&batch)?;
+            let chains = Chains::new(&scores, &batch, self.settings.labels.len())?;
+            let mut rows = scores.positions.iter().map(|&p| p as usize).enumerate().peekable();
+            let mut window_start = 0;
+            for &Window { document, ref seen, ref owned, .. } in group {
+                let window_end = window_start + seen.len();
+                while let Some((row, position)) =
+                    rows.next_if(|&(_, position)| position < window_end)
+                {
+                    let first = seen.start + position - window_start;
+                    for label in (0..chains.labels).filter(|_| owned.contains(&first)) {
+                        visit(Placed { document, first, label, chain: chains.chain(row, label) });
+                    }
+                }
+                window_start = window_end;
             }
         }
-        window_start = window_end;
+        Ok(())
     }
 }

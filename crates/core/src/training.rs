@@ -1,21 +1,51 @@
 //! Turns gold records into batches, and an encoder's scores into a loss and its gradient.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use crate::batch::Batch;
 use crate::bundle::Settings;
 use crate::corpus::{Gold, GoldMention};
-use crate::hypergraph::Margin;
-use crate::tagger::{Chains, Scores, ScoresError};
+use crate::hypergraph::{EdgeCounts, Margin};
+use crate::tagger::{Chains, Scores, ScoresError, Tagger};
 use crate::windows::Window;
 
-/// A gold mention as words of a window or a batch.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+/// What one chain should hold. It starts at a word of a window or a batch.
+#[derive(Debug, Clone)]
 struct Target {
     first: usize,
     label: usize,
-    /// How far the last word lies after the first.
-    reach: usize,
+    lesson: Lesson,
+}
+
+#[derive(Debug, Clone)]
+enum Lesson {
+    /// A gold mention, whose last word lies this far after its first.
+    Mention { reach: usize },
+    /// A teacher's share of the marginals: of the start edge, then of each word's stop and go edges.
+    Marginals(Box<[f32]>),
+}
+
+impl Lesson {
+    fn words(&self) -> usize {
+        match self {
+            Self::Mention { reach } => reach + 1,
+            Self::Marginals(marginals) => marginals.len() / 2,
+        }
+    }
+
+    fn add_to(&self, counts: &mut EdgeCounts) {
+        match self {
+            Self::Mention { reach } => counts.add_mention(*reach),
+            Self::Marginals(marginals) => {
+                counts.start += f64::from(marginals[0]);
+                for (word, edges) in marginals[1..].chunks(2).enumerate() {
+                    counts.stop[word] += f64::from(edges[0]);
+                    counts.go[word] += f64::from(edges[1]);
+                }
+            }
+        }
+    }
 }
 
 /// Why the model could never give a gold mention.
@@ -47,8 +77,9 @@ pub struct Examples {
 }
 
 impl Examples {
-    pub fn new(settings: &Settings, records: &[Gold]) -> Self {
-        let windows = settings.windows.cut(records.iter().map(|record| &record.document));
+    pub fn new(tagger: &Tagger, records: &[Gold]) -> Self {
+        let settings = &tagger.settings;
+        let windows = tagger.windows(records.iter().map(|record| &record.document));
         let targets = vec![Vec::new(); windows.len()];
         let mut examples = Self { windows, targets, unreachable: BTreeMap::new() };
         for (index, record) in records.iter().enumerate() {
@@ -75,20 +106,37 @@ impl Examples {
         if settings.max_mention_words.is_some_and(|limit| words.len() > limit.get()) {
             return Err(Unreachable::TooLong);
         }
-        let from = self.windows.partition_point(|w| (w.document, w.seen.end) < (index, words.end));
-        let seeing = self.windows[from..]
-            .iter()
-            .take_while(|window| window.document == index && window.seen.start <= words.start);
         let mut owned = false;
-        for (window, targets) in seeing.zip(&mut self.targets[from..]) {
+        for seeing in self.seeing(index, &words) {
+            let (window, targets) = (&self.windows[seeing], &mut self.targets[seeing]);
             targets.push(Target {
                 first: words.start - window.seen.start,
                 label,
-                reach: words.len() - 1,
+                lesson: Lesson::Mention { reach: words.len() - 1 },
             });
             owned |= window.owned.contains(&words.start);
         }
         owned.then_some(()).ok_or(Unreachable::AcrossSentences)
+    }
+
+    /// Adds a teacher's marginals for the chain that starts at a word of a record, laid out as
+    /// start, stop, go, stop, go and so on, to every window that sees all of that chain.
+    pub fn teach(&mut self, record: usize, first: usize, label: usize, marginals: &[f32]) {
+        let words =
+            marginals[1..].chunks(2).rposition(|edges| edges[0] > 0.0).map_or(0, |last| last + 1);
+        for index in self.seeing(record, &(first..first + words)) {
+            let lesson = Lesson::Marginals(marginals[..1 + 2 * words].into());
+            self.targets[index].push(Target {
+                first: first - self.windows[index].seen.start,
+                label,
+                lesson,
+            });
+        }
+    }
+
+    fn seeing(&self, record: usize, words: &Range<usize>) -> Range<usize> {
+        self.windows.partition_point(|w| (w.document, w.seen.end) < (record, words.end))
+            ..self.windows.partition_point(|w| (w.document, w.seen.start) <= (record, words.start))
     }
 
     pub fn batch(&self, settings: &Settings, records: &[Gold], indices: &[usize]) -> GoldBatch {
@@ -96,12 +144,13 @@ impl Examples {
         let mut targets = Vec::new();
         let mut offset = 0;
         for &index in indices {
-            let shifted = |target: &Target| Target { first: target.first + offset, ..*target };
+            let shifted =
+                |target: &Target| Target { first: target.first + offset, ..target.clone() };
             targets.extend(self.targets[index].iter().map(shifted));
             offset += self.windows[index].seen.len();
         }
-        targets.sort();
-        let batch = Batch::new(&settings.features, &windows, |index| &records[index].document);
+        targets.sort_by_key(|target| (target.first, target.label));
+        let batch = Batch::new(settings, &windows, |index| &records[index].document);
         GoldBatch { batch, targets, labels: settings.labels.len() }
     }
 }
@@ -121,11 +170,12 @@ pub struct Loss {
 }
 
 impl GoldBatch {
-    /// `[words]`: whether a gold mention starts at each word.
-    pub fn gold_starts(&self) -> Vec<bool> {
-        let mut starts = vec![false; self.batch.words.len()];
-        for target in &self.targets {
-            starts[target.first] = true;
+    /// `[words]`: how likely it is that a mention starts at each word.
+    pub fn gold_starts(&self) -> Vec<f32> {
+        let mut starts = vec![0.0_f32; self.batch.words()];
+        for Target { first, lesson, .. } in &self.targets {
+            let share = if let Lesson::Marginals(marginals) = lesson { marginals[0] } else { 1.0 };
+            starts[*first] = (starts[*first] + share).min(1.0);
         }
         starts
     }
@@ -133,7 +183,9 @@ impl GoldBatch {
     /// The softmax-margin loss, summed over the scored words.
     pub fn loss(&self, scores: &Scores, margin: Margin) -> Result<Loss, ScoresError> {
         let chains = Chains::new(scores, &self.batch, self.labels)?;
-        if !scores.positions.is_empty() && self.targets.iter().any(|t| t.reach >= chains.width) {
+        if !scores.positions.is_empty()
+            && self.targets.iter().any(|t| t.lesson.words() > chains.width)
+        {
             return Err(ScoresError::Shape);
         }
         let mut loss = Loss {
@@ -145,9 +197,13 @@ impl GoldBatch {
             for label in 0..self.labels {
                 let key = (position as usize, label);
                 let from = self.targets.partition_point(|t| (t.first, t.label) < key);
-                let gold = self.targets[from..].iter().take_while(|t| (t.first, t.label) == key);
-                let last_words: Vec<usize> = gold.map(|target| target.reach).collect();
-                let (value, gradient) = chains.chain(row, label).loss(&last_words, margin);
+                let chain = chains.chain(row, label);
+                let mut gold = EdgeCounts::unused(chain.words());
+                for target in self.targets[from..].iter().take_while(|t| (t.first, t.label) == key)
+                {
+                    target.lesson.add_to(&mut gold);
+                }
+                let (value, gradient) = chain.loss(&gold, margin);
                 loss.value += value;
                 loss.start_gradient[row * self.labels + label] = gradient.start as f32;
                 let edges = &mut loss.edge_gradient[chains.first_edge(row, label)..];

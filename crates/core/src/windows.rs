@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use crate::pieces::{PieceCutter, Pieces};
 use crate::text::Document;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -24,22 +25,46 @@ pub struct Window {
     pub document: usize,
     pub seen: Range<usize>,
     pub owned: Range<usize>,
+    /// Of the seen words. Empty unless the model reads pieces.
+    pub pieces: Pieces,
+}
+
+impl Window {
+    /// How many places it takes in a padded batch.
+    pub fn size(&self) -> usize {
+        self.seen.len().max(self.pieces.ids.len())
+    }
 }
 
 impl Windowing {
     pub fn cut<'a, 'text: 'a>(
         &self,
         documents: impl IntoIterator<Item = &'a Document<'text>>,
+        cutter: Option<&PieceCutter>,
     ) -> Vec<Window> {
         let mut windows = Vec::new();
-        for (document, Document { sentences, .. }) in documents.into_iter().enumerate() {
-            for sentence in sentences {
-                let mut start = sentence.start;
-                while start < sentence.end {
-                    let from = start.saturating_sub(self.context_words).max(sentence.start);
-                    let to = (from + self.max_words).min(sentence.end);
-                    let end = if to == sentence.end { to } else { to - self.context_words };
-                    windows.push(Window { document, seen: from..to, owned: start..end });
+        for (index, document) in documents.into_iter().enumerate() {
+            for sentence in &document.sentences {
+                let words = sentence.clone().map(|word| document.word(word));
+                let pieces =
+                    cutter.map(|cutter| (cutter.cut(words), cutter.settings.max_window_pieces));
+                let mut start = 0;
+                while start < sentence.len() {
+                    let from = start.saturating_sub(self.context_words);
+                    let fitting = pieces.as_ref().map_or(sentence.len(), |(pieces, limit)| {
+                        pieces.ends.partition_point(|&end| end <= pieces.start_of(from) + limit)
+                    });
+                    let to = fitting.min(from + self.max_words);
+                    let end = if to == sentence.len() { to } else { to - self.context_words };
+                    windows.push(Window {
+                        document: index,
+                        seen: sentence.start + from..sentence.start + to,
+                        owned: sentence.start + start..sentence.start + end,
+                        pieces: pieces
+                            .as_ref()
+                            .map(|(pieces, _)| pieces.slice(from..to))
+                            .unwrap_or_default(),
+                    });
                     start = end;
                 }
             }

@@ -4,6 +4,7 @@ mod brat;
 mod conll;
 mod jsonl;
 mod paper;
+mod unlabelled;
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
@@ -93,6 +94,7 @@ pub use brat::parse as parse_brat;
 pub use conll::parse as parse_conll;
 pub use jsonl::parse as parse_json_lines;
 pub use paper::parse as parse_paper;
+pub use unlabelled::read as read_unlabelled;
 
 /// Without a `format`, the file's ending decides.
 pub fn read(path: &Path, format: Option<Format>) -> Result<Vec<Gold>, CorpusError> {

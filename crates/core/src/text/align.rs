@@ -43,7 +43,7 @@ pub(super) fn align<T: AsRef<str>>(text: &str, tokens: &[T]) -> Result<Vec<Span>
     let mut spans = Vec::with_capacity(tokens.len());
     let mut at = skip_blanks(text, 0);
     for (index, token) in tokens.iter().enumerate() {
-        let (token, rest) = (token.as_ref(), &text[at..]);
+        let (token, rest) = (&token.as_ref()[skip_blanks(token.as_ref(), 0)..], &text[at..]);
         let literal = rest.starts_with(token).then_some(token.len());
         let length =
             literal.or_else(|| folded_prefix(rest, token)).ok_or_else(|| AlignError::Mismatch {
