@@ -22,8 +22,8 @@ pub use topics::Topics;
 use writer::Writer;
 
 pub struct Kafka {
-    reader: Reader,
     writer: Writer,
+    reader: Reader,
     delivery: Delivery,
 }
 

@@ -218,6 +218,15 @@ impl Writer {
     }
 }
 
+impl Drop for Writer {
+    /// An open transaction would hold up the output's readers until it timed out.
+    fn drop(&mut self) {
+        if self.in_transaction && self.reports() == self.sent {
+            _ = self.producer.abort_transaction(PROBE_TIMEOUT);
+        }
+    }
+}
+
 fn start_producer(
     properties: &ClientConfig,
     is_transactional: bool,

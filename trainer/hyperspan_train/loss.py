@@ -48,13 +48,11 @@ class HypergraphLoss(torch.autograd.Function):
 def batch_loss(network: Network, batch: _core.GoldBatch, training: Training) -> Tensor:
     """The loss of the hypergraph and of the gate, for each word of a full batch."""
     inputs = network.inputs(batch.inputs())
-    device = network.gate.weight.device
-    gold_starts = torch.from_numpy(batch.gold_starts()).to(device)
-    with torch.autocast(device.type, torch.bfloat16, enabled=training.bfloat16):
-        states, gate = network.encode(inputs)
-        is_scored = (gold_starts > LIKELY_START) | (gate > network.gate_logit - GATE_SLACK)
-        positions = is_scored.nonzero().flatten()
-        scores = network.scorer(states, positions, inputs)
+    states, gate = network.encode(inputs)
+    gold_starts = torch.from_numpy(batch.gold_starts()).to(gate.device)
+    is_scored = (gold_starts > LIKELY_START) | (gate > network.gate_logit - GATE_SLACK)
+    positions = is_scored.nonzero().flatten()
+    scores = network.scorer(states, positions, inputs)
     loss: Tensor = HypergraphLoss.apply(scores.start, scores.edges, positions, batch, training)  # type: ignore[no-untyped-call]
     gate_loss = functional.binary_cross_entropy_with_logits(gate, gold_starts, reduction="sum")
     return (loss + gate_loss) / training.batch_padded_words

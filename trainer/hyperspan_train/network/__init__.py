@@ -27,7 +27,7 @@ class Network(nn.Module):
     def __init__(self, model: Model, training: Training, labels: Sequence[str]) -> None:
         super().__init__()
         self.spellings = Spellings(model, training)
-        self.pretrained = Pretrained(model) if model.pretrained else None
+        self.pretrained = Pretrained(model, training) if model.pretrained else None
         size = self.spellings.size + (model.pretrained_size if model.pretrained else 0)
         self.input_dropout = nn.Dropout(training.input_dropout)
         self.context = (
@@ -48,7 +48,7 @@ class Network(nn.Module):
         if self.pretrained:
             vectors = torch.cat([vectors, self.pretrained(inputs)], dim=1)
         states = self.dropout(self.context(self.input_dropout(vectors), inputs))
-        return states, self.gate(states).flatten().float()
+        return states, self.gate(states).flatten()
 
     def forward(self, inputs: Inputs) -> Scores:
         states, gate = self.encode(inputs)

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..recipe import Model, TrainerError
+from ..recipe import Model, TrainerError, Training
 from .tensors import Inputs, rows
 
 MAX_WORD_PIECES = 10
@@ -29,8 +29,9 @@ class ByteTable(nn.Module):
 class Pretrained(nn.Module):
     """Projects the states of each word's first and last piece."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, training: Training) -> None:
         super().__init__()
+        self.bfloat16 = training.bfloat16
         # Importing it takes seconds, which other recipes need not pay.
         import transformers
 
@@ -70,8 +71,10 @@ class Pretrained(nn.Module):
         }
 
     def forward(self, inputs: Inputs) -> Tensor:
-        output = self.encoder(input_ids=inputs["pieces"], attention_mask=inputs["piece_mask"])
-        ends = rows(output.last_hidden_state.flatten(0, 1), inputs["piece_cells"])
+        pieces = inputs["pieces"]
+        with torch.autocast(pieces.device.type, torch.bfloat16, self.bfloat16 and self.training):
+            output = self.encoder(input_ids=pieces, attention_mask=inputs["piece_mask"])
+        ends = rows(output.last_hidden_state.flatten(0, 1).float(), inputs["piece_cells"])
         projected: Tensor = self.project(ends.flatten(1))
         return projected
 

@@ -66,8 +66,8 @@ class Scorer(nn.Module):
         reach = torch.arange(self.limit or inputs["grid"].shape[0], device=states.device)
         ends = torch.minimum(positions[:, None] + reach, rows(inputs["last"][:, None], positions))
         first = rows(states, positions)
-        start = self.start(first).float()
-        edges = self.edges(self.spans(states, first, ends)).float().unflatten(2, (self.labels, 2))
+        start = self.start(first)
+        edges = self.edges(self.spans(states, first, ends)).unflatten(2, (self.labels, 2))
         if self.is_independent:
             # With only stop scores, the hypergraph is a product of one yes-or-no choice a span.
             return Scores(positions, start * 0, edges * edges.new_tensor([1, 0]))
