@@ -30,4 +30,6 @@ def cluster(request, tmp_path_factory):
 def pipeline(cluster):
     """Makes pipelines, and ends their instances after the test."""
     with ExitStack() as stack:
-        yield lambda *arguments, **keywords: stack.enter_context(Pipeline(cluster, *arguments, **keywords))
+        yield lambda *arguments, **keywords: stack.enter_context(
+            Pipeline(cluster, *arguments, **keywords)
+        )

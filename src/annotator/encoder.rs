@@ -10,6 +10,7 @@ use ort::session::Session;
 use ort::value::{PrimitiveTensorElementType, TensorRef};
 
 use crate::config::Device;
+use crate::telemetry;
 
 pub struct Runtime {
     environment: Environment,
@@ -53,7 +54,7 @@ impl Encoder {
             inputs
                 .push((*name, TensorRef::from_array_view((shape.as_slice(), values.as_slice()))?));
         }
-        let outputs = self.0.run(inputs)?;
+        let outputs = telemetry::time_model(|| self.0.run(inputs))?;
         Ok(Scores {
             positions: output(&outputs, "positions")?,
             start: output(&outputs, "start")?,

@@ -13,6 +13,7 @@ use crate::annotator::Annotator;
 use crate::config::Config;
 use crate::kafka::{Destination, Kafka, Topics};
 use crate::stage::{Entry, Next, Outcome, Policy, Stage, Watchdog};
+use crate::telemetry;
 use crate::workers::Pool;
 
 /// How often a backfill asks whether it is done, when it is idle and when it is busy.
@@ -79,7 +80,12 @@ pub fn serve(config: &Config, annotators: Vec<Annotator>, until_end: bool) -> Re
             end => break end,
         }
     };
-    info!(written = stage.totals.written, dead_letters = stage.totals.rejected, "stopping");
+    info!(
+        written = stage.totals.written,
+        dead_letters = stage.totals.rejected,
+        model_cpu_s = telemetry::model_cpu().as_millis() as f64 / 1000.0,
+        "stopping"
+    );
     // Leaving the group blocks while the brokers are away.
     watchdog.stop_because(outcome.as_ref().err());
     drop(stage);

@@ -12,6 +12,7 @@ use hyperspan_core::text::OffsetUnit;
 use serde::Deserialize;
 
 pub use load::{Overrides, load};
+use values::choice;
 pub use values::{Device, FieldPath, List, Probability, Properties, Start};
 
 #[derive(Default, Deserialize)]
@@ -31,6 +32,7 @@ pub struct Config {
 pub struct Kafka {
     pub brokers: List,
     pub group: String,
+    #[serde(deserialize_with = "choice")]
     pub delivery: Delivery,
     pub commit_interval_ms: Option<NonZeroU32>,
     pub stall_deadline_s: NonZeroU32,
@@ -82,6 +84,7 @@ pub struct Input {
     pub topics: List,
     pub pattern: Option<String>,
     pub start: Start,
+    #[serde(deserialize_with = "choice")]
     pub format: ValueFormat,
     pub text_field: FieldPath,
     pub tokens_field: FieldPath,
@@ -113,10 +116,13 @@ pub enum ValueFormat {
 #[serde(default, deny_unknown_fields)]
 pub struct Output {
     pub topic: String,
+    #[serde(deserialize_with = "choice")]
     pub partitioning: Partitioning,
+    #[serde(deserialize_with = "choice")]
     pub timestamps: Timestamps,
     pub field: String,
     pub overwrite: bool,
+    #[serde(deserialize_with = "choice")]
     pub offset_unit: OffsetUnit,
     pub min_score: Probability,
     pub min_score_by_label: BTreeMap<String, Probability>,
@@ -194,6 +200,7 @@ pub struct Runtime {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Telemetry {
+    #[serde(deserialize_with = "choice")]
     pub log_level: LogLevel,
 }
 

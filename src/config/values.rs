@@ -9,7 +9,13 @@ use config::{Value, ValueKind};
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
-use serde::Deserialize;
+use serde::de::IntoDeserializer;
+use serde::{Deserialize, Deserializer};
+
+/// Reads an enum so that an error lists the choices, which config's own reader does not.
+pub fn choice<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -> Result<T, D::Error> {
+    T::deserialize(String::deserialize(from)?.into_deserializer())
+}
 
 /// An array, or one string with commas.
 #[derive(Debug, Clone, Default, Deserialize)]

@@ -16,7 +16,10 @@ from support.product import wait_for
 
 SESSION_S = 6
 OPTIONS = {"runtime.workers": 1, "kafka.stop_deadline_s": 50}
-CLASSIC = {"kafka.consumer.session.timeout.ms": SESSION_S * 1000, "kafka.consumer.heartbeat.interval.ms": 500}
+CLASSIC = {
+    "kafka.consumer.session.timeout.ms": SESSION_S * 1000,
+    "kafka.consumer.heartbeat.interval.ms": 500,
+}
 GROUPS = {
     "cooperative": CLASSIC,
     "eager": CLASSIC | {"kafka.consumer.partition.assignment.strategy": "range"},
@@ -38,7 +41,9 @@ class Faults:
 
     def scale_up(self):
         for stage, live in self.live.items():
-            live.append(stage.start(options={"kafka.producer.compression.type": self.rng.choice(CODECS)}))
+            live.append(
+                stage.start(options={"kafka.producer.compression.type": self.rng.choice(CODECS)})
+            )
         for live in self.live.values():
             live[-1].wait_for_log("running")
 
@@ -66,7 +71,11 @@ class Faults:
     def kill_leader(self):
         stage = self.rng.choice(self.stages)
         topic = self.rng.choice([stage.input, stage.output, "__transaction_state"])
-        self.bounce(self.rng.choice(list(self.cluster.metadata(topic).topics[topic].partitions.values())).leader)
+        self.bounce(
+            self.rng.choice(
+                list(self.cluster.metadata(topic).topics[topic].partitions.values())
+            ).leader
+        )
 
     def kill_coordinator(self):
         self.bounce(self.cluster.group(self.rng.choice(self.stages).group).coordinator.id)
@@ -116,12 +125,21 @@ def endure(folder, group, rounds, records_per_s, seed):
     with Cluster.started(folder, 3) as cluster, ExitStack() as stack:
         options = (OPTIONS | GROUPS[group] | {"kafka.delivery": mode} for mode in DELIVERIES)
         first = stack.enter_context(Pipeline(cluster, 6, next(options), input=COMPACTED))
-        stages = [first, stack.enter_context(Pipeline(cluster, 6, next(options), input=first.input))]
+        stages = [
+            first,
+            stack.enter_context(Pipeline(cluster, 6, next(options), input=first.input)),
+        ]
         write_history(first)
         history = len(cluster.read(first.input))
-        with steady_input(first, records_per_s, CODECS) as sent:
+        with steady_input(first, records_per_s, CODECS, burst_s=1) as sent:
             faults, done = Faults(cluster, stages, seed), Counter()
-            kinds = [faults.kill, faults.freeze, faults.scale, faults.kill_leader, faults.kill_coordinator]
+            kinds = [
+                faults.kill,
+                faults.freeze,
+                faults.scale,
+                faults.kill_leader,
+                faults.kill_coordinator,
+            ]
             for fault in faults.rng.sample(kinds * rounds, len(kinds) * rounds):
                 faults.wait_for_progress()
                 time.sleep(faults.rng.uniform(0, 1))
@@ -131,7 +149,9 @@ def endure(folder, group, rounds, records_per_s, seed):
         for stage in stages:
             stage.wait_until_done(600)
         at_least_once, exactly_once = (stage.audit() for stage in stages)
-        print(f"\n{group}: {dict(done)}\nat least once {at_least_once}\nexactly once {exactly_once}")
+        print(
+            f"\n{group}: {dict(done)}\nat least once {at_least_once}\nexactly once {exactly_once}"
+        )
         assert at_least_once | {"doubled": 0} == exactly_once == faultless(history + sum(sent))
         return sum(sent)
 
@@ -143,5 +163,7 @@ def test_faults(java, tmp_path):
 @pytest.mark.long
 def test_many_faults(java, tmp_path):
     runs = [("cooperative", 4), ("kip-848", 4), ("eager", 2)]
-    records = [endure(tmp_path, group, rounds, 2500, seed) for seed, (group, rounds) in enumerate(runs)]
+    records = [
+        endure(tmp_path, group, rounds, 2500, seed) for seed, (group, rounds) in enumerate(runs)
+    ]
     assert sum(records) >= 1_000_000

@@ -14,7 +14,9 @@ GROUPS = {
 
 def wait_for_shares(stage, members):
     def is_shared():
-        shares = [len(m.assignment.topic_partitions) for m in stage.cluster.group(stage.group).members]
+        shares = [
+            len(m.assignment.topic_partitions) for m in stage.cluster.group(stage.group).members
+        ]
         return len(shares) == members and all(shares) and sum(shares) == 6
 
     wait_for(is_shared, f"{members} members with partitions")
@@ -60,7 +62,9 @@ def test_a_static_member_restarts_in_its_place(pipeline, delivery, group):
 
 
 def test_a_second_instance_with_the_same_static_id_fences_the_first(pipeline):
-    stage = pipeline(6, QUICK | {"kafka.delivery": "exactly-once", "kafka.consumer.group.instance.id": "a"})
+    stage = pipeline(
+        6, QUICK | {"kafka.delivery": "exactly-once", "kafka.consumer.group.instance.id": "a"}
+    )
     with steady_input(stage) as sent:
         first = stage.start()
         wait_for_shares(stage, 1)

@@ -52,8 +52,12 @@ def test_a_compacted_input_has_gaps(pipeline, cluster):
 @pytest.mark.parametrize("delivery", DELIVERIES)
 @pytest.mark.parametrize("protocol", ["classic", "consumer"])
 def test_named_topics_and_a_pattern_are_read_together(pipeline, cluster, delivery, protocol):
-    stage = pipeline(options={"kafka.delivery": delivery, "kafka.consumer.group.protocol": protocol})
-    named, matched, longer = (cluster.topic(f"{stage.input}.{kind}", 2) for kind in ("n", "m", "m-0"))
+    stage = pipeline(
+        options={"kafka.delivery": delivery, "kafka.consumer.group.protocol": protocol}
+    )
+    named, matched, longer = (
+        cluster.topic(f"{stage.input}.{kind}", 2) for kind in ("n", "m", "m-0")
+    )
     for number, topic in enumerate([stage.input, named, matched, longer]):
         cluster.write(topic, keyed_records(50, 50 * number))
     pattern = stage.input + r"\.m-[0-9a-f]+"

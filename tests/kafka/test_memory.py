@@ -39,11 +39,15 @@ def test_memory_stays_flat_with_mixed_lengths(pipeline):
     while time.monotonic() - began < 20 * 60:
         # From one phrase to 400 kB, as running text or as one endless sentence.
         sizes = [min(int(rng.paretovariate(0.8)), 4000) for _ in range(rng.randint(1, 400))]
-        records = ({"text": rng.choice([". ", " "]).join(rng.sample(texts, size))} for size in sizes)
+        records = (
+            {"text": rng.choice([". ", " "]).join(rng.sample(texts, size))} for size in sizes
+        )
         first.write(map(json.dumps, records))
         time.sleep(2)
         samples.append([instance.memory_mb("VmRSS") for instance in instances])
-    for delivery, instance, series in zip(DELIVERIES, instances, zip(*samples, strict=True), strict=True):
+    for delivery, instance, series in zip(
+        DELIVERIES, instances, zip(*samples, strict=True), strict=True
+    ):
         size = len(series) // 4
         quarters = [round(statistics.median(series[i * size : (i + 1) * size])) for i in range(4)]
         print(f"\n{delivery}: {quarters} MB by quarter, at most {instance.memory_mb():.0f} MB")

@@ -41,7 +41,9 @@ def test_key_timestamp_headers_and_tombstones_are_kept(pipeline, cluster):
     stage.run_to_end()
     first, tombstone, empty = cluster.read(stage.output)
     source = {"topic": stage.input, "partition": "0", "offset": "0"}
-    assert first.headers() == given + [(f"hyperspan.source.{k}", v.encode()) for k, v in source.items()]
+    assert first.headers() == given + [
+        (f"hyperspan.source.{k}", v.encode()) for k, v in source.items()
+    ]
     assert (first.key(), first.timestamp()[1]) == (b"\0k", timestamp)
     assert (tombstone.key(), tombstone.value()) == (b"\0k", None)
     assert (empty.key(), mentions(json.loads(empty.value()))) == (b"", [])
@@ -61,14 +63,20 @@ def test_partitions_follow_java_or_the_input(pipeline, cluster, partitioning, ex
     stage.write([{"key": "354afe16-939a-4ea8-8e17-8bb0840b6886", "value": GOOD, "partition": 7}])
     stage.write([{"value": GOOD, "partition": 2}] * 500)
     stage.run_to_end()
-    placed = {(message.key() is not None, message.partition()) for message in cluster.read(stage.output)}
+    placed = {
+        (message.key() is not None, message.partition()) for message in cluster.read(stage.output)
+    }
     assert placed == {(True, expected), (False, 2)}
 
 
 @pytest.mark.parametrize("delivery", DELIVERIES)
 def test_bad_records_become_dead_letters_and_stay_out_of_the_log(pipeline, cluster, delivery):
     small = {"max.message.bytes": "20000"}
-    options = {"kafka.delivery": delivery, "input.max_record_bytes": 50_000, "telemetry.log_level": "debug"}
+    options = {
+        "kafka.delivery": delivery,
+        "input.max_record_bytes": 50_000,
+        "telemetry.log_level": "debug",
+    }
     stage = pipeline(1, options, output=small | {"cleanup.policy": "compact"}, dead=small)
     bad = [
         ("invalid-json", {"value": '{"text": "Secret'}),
@@ -94,7 +102,10 @@ def test_bad_records_become_dead_letters_and_stay_out_of_the_log(pipeline, clust
         assert (letter.key(), letter.value()) == (original.key(), original.value())
         assert headers(letter)["mine"] == "kept"
     assert "Secret" in headers(letters[5])["__connect.errors.exception.message"]
-    assert [headers(letter)["hyperspan.dropped"] for letter in letters[-2:]] == ["value", "key,headers,value"]
+    assert [headers(letter)["hyperspan.dropped"] for letter in letters[-2:]] == [
+        "value",
+        "key,headers,value",
+    ]
 
 
 def test_a_header_name_that_is_not_utf8_is_a_dead_letter(pipeline, cluster):
@@ -120,14 +131,18 @@ def test_without_a_dead_letter_topic_the_stage_stops_at_the_bad_record(pipeline,
     del stage.options["dead_letters.topic"]
     stage.write([GOOD, GOOD, "{", GOOD])
     for _ in range(2):
-        assert f"{stage.input} partition 0 offset 2 (invalid-json" in stage.run_to_end(succeeds=False)
+        assert f"{stage.input} partition 0 offset 2 (invalid-json" in stage.run_to_end(
+            succeeds=False
+        )
     assert (len(cluster.read(stage.output)), stage.lag()) == (2, 2)
 
 
 @pytest.mark.parametrize("delivery", DELIVERIES)
 def test_a_flood_stops_the_stage_and_restarts_do_not_spread_it(pipeline, cluster, delivery):
     stage = pipeline(3, {"kafka.delivery": delivery})
-    stage.write({"key": str(number), "value": json.dumps({"body": NESTED})} for number in range(900))
+    stage.write(
+        {"key": str(number), "value": json.dumps({"body": NESTED})} for number in range(900)
+    )
     for _ in range(2):
         assert "flood" in stage.run_to_end(succeeds=False)
     assert len(cluster.read(stage.dead)) == 100

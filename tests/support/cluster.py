@@ -9,14 +9,20 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from confluent_kafka import (
     OFFSET_BEGINNING,
     Consumer,
-    ConsumerGroupTopicPartitions,
     IsolationLevel,
     KafkaError,
     KafkaException,
     Producer,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic, OffsetSpec
+from confluent_kafka.admin import (
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    NewTopic,
+    OffsetSpec,
+)
 
 from .product import ROOT, wait_for
 
@@ -47,6 +53,7 @@ class Cluster:
         self.address, self.folder = address, folder
         self.settings = {"bootstrap.servers": address, "log_level": 0}
         self.admin = AdminClient(self.settings)
+        self.observers = {}
 
     @classmethod
     @contextmanager
@@ -81,7 +88,10 @@ class Cluster:
         return name
 
     def configure(self, topic, settings):
-        entries = [ConfigEntry(*pair, incremental_operation=AlterConfigOpType.SET) for pair in settings.items()]
+        entries = [
+            ConfigEntry(*pair, incremental_operation=AlterConfigOpType.SET)
+            for pair in settings.items()
+        ]
         resource = ConfigResource("topic", topic, incremental_configs=entries)
         self.admin.incremental_alter_configs([resource])[resource].result()
 
@@ -98,12 +108,22 @@ class Cluster:
         return patiently(request)
 
     def committed(self, group, topic):
+        # librdkafka's admin call for this can crash the process when a coordinator dies.
+        if group not in self.observers:
+            settings = {"group.id": group, "isolation.level": "read_uncommitted"}
+            self.observers[group] = Consumer(self.settings | settings)
+
         def request():
-            query = ConsumerGroupTopicPartitions(group, self.partitions(topic))
-            answer = self.admin.list_consumer_group_offsets([query])[group].result()
-            return {found.partition: max(found.offset, 0) for found in answer.topic_partitions}
+            answer = self.observers[group].committed(self.partitions(topic), timeout=5)
+            if error := next((found.error for found in answer if found.error), None):
+                raise KafkaException(error)
+            return {found.partition: max(found.offset, 0) for found in answer}
 
         return patiently(request)
+
+    def forget(self, group):
+        if observer := self.observers.pop(group, None):
+            observer.close()
 
     def group(self, name):
         return patiently(lambda: self.admin.describe_consumer_groups([name])[name].result())
@@ -125,10 +145,15 @@ class Cluster:
 
     def stream(self, topic):
         """All that a `read_committed` reader sees, once no transaction is open."""
-        wait_for(lambda: self.ends(topic, IsolationLevel.READ_COMMITTED) == self.ends(topic), "transactions")
+        wait_for(
+            lambda: self.ends(topic, IsolationLevel.READ_COMMITTED) == self.ends(topic),
+            "transactions",
+        )
         settings = {"group.id": "reader", "enable.auto.commit": False, "enable.partition.eof": True}
         settings |= {"isolation.level": "read_committed", "fetch.wait.max.ms": 20}
-        with closing(Consumer(self.settings | settings | {"fetch.queue.backoff.ms": 10})) as consumer:
+        with closing(
+            Consumer(self.settings | settings | {"fetch.queue.backoff.ms": 10})
+        ) as consumer:
             unread = {found.partition for found in self.partitions(topic)}
             consumer.assign([TopicPartition(topic, index, OFFSET_BEGINNING) for index in unread])
             while unread:

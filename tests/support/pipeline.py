@@ -20,7 +20,10 @@ class Instance:
     def __init__(self, arguments, options):
         self.log_file = tempfile.NamedTemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(
-            [BINARY, "run", *arguments], env=environment(options), cwd=ROOT / "tests", stderr=self.log_file
+            [BINARY, "run", *arguments],
+            env=environment(options),
+            cwd=ROOT / "tests",
+            stderr=self.log_file,
         )
 
     @property
@@ -69,6 +72,7 @@ class Pipeline:
         return self
 
     def __exit__(self, error, *_):
+        self.cluster.forget(self.group)
         for instance in self.instances:
             instance.kill()
             if error:
@@ -98,7 +102,10 @@ class Pipeline:
         for topic, prefix in ((self.output, "hyperspan.source"), (self.dead, "__connect.errors")):
             for message in self.cluster.stream(topic):
                 headers = dict(message.headers())
-                source, offset = int(headers[f"{prefix}.partition"]), int(headers[f"{prefix}.offset"])
+                source, offset = (
+                    int(headers[f"{prefix}.partition"]),
+                    int(headers[f"{prefix}.offset"]),
+                )
                 copies[source, offset] += 1
                 lane = (topic, message.partition(), source)
                 counts["reordered"] += offset < latest[lane] and copies[source, offset] == 1
@@ -122,14 +129,15 @@ def keyed_records(count, first=0, bad_every=None):
 
 
 @contextmanager
-def steady_input(stage, records_per_s=1000, codecs=("none",)):
+def steady_input(stage, records_per_s=1000, codecs=("none",), burst_s=0.05):
     """Writes records, a few of them bad, until the block ends. Yields the counts written."""
     done, sent, failures = threading.Event(), [], []
 
     def write(number, codec):
         def records():
             began, count = time.monotonic(), 0
-            while not done.wait(0.02):
+            time.sleep(burst_s * number / len(codecs))
+            while not done.wait(burst_s):
                 due = int((time.monotonic() - began) * records_per_s / len(codecs)) - count
                 yield from keyed_records(due, count + number, bad_every=500)
                 count += due

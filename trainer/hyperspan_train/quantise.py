@@ -1,7 +1,7 @@
 """Rewrites a graph's large matrix products to run in 8 bits.
 
-Each row of activations gets its own scale, so that a sentence's result does not depend on its batch,
-as it does with ONNX Runtime's dynamic quantisation.
+Each row of activations gets its own scale, so that a sentence's result does not depend on its
+batch, as it does with ONNX Runtime's dynamic quantisation.
 """
 
 from typing import Any

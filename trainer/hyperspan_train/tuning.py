@@ -3,11 +3,15 @@
 import json
 from typing import Any
 
+import numpy as np
+
 from . import _core
 from .network import Network
 from .network.tensors import Encode, InputArrays, ScoreArrays
 
-START_BIASES = (0.0, 0.25, -0.25, 0.5, -0.5, 0.75, -0.75, 1.0, -1.0, 1.25, 1.5, 2.0, -2.0)
+START_BIASES = [step / 4 for step in range(-12, 13)]
+# F1 is flat and noisy near its peak, so each bias is judged together with its neighbours.
+SMOOTHING = (1, 2, 3, 2, 1)
 SCORE_FACTORS = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3)
 
 Report = dict[str, Any]
@@ -36,7 +40,10 @@ def tune(network: Network, dev: _core.Corpus) -> None:
         return evaluate(tagger, dev, lambda _: next(scaled))
 
     evaluate(tagger, dev, record)
-    bias = max(START_BIASES, key=lambda bias: replay(bias, 1.0)["overall"]["f1"])
+    f1s = [replay(bias, 1.0)["overall"]["f1"] for bias in START_BIASES]
+    smoothed = np.convolve(f1s, SMOOTHING, mode="valid")
+    best = np.flatnonzero(smoothed == smoothed.max())
+    bias = START_BIASES[best[len(best) // 2] + len(SMOOTHING) // 2]
     factor = min(SCORE_FACTORS, key=lambda factor: replay(bias, factor)["calibration_error"])
     network.scorer.scale(factor)
     tagger.start_bias = round(bias * factor, 4)

@@ -1,6 +1,6 @@
 """The network. Its forward pass, in evaluation mode, is the graph that a bundle holds.
 
-Data flows through `spellings` (and `pretrained`), `context` and `spans`. A word only ever reads words
+Data flows through `spellings` (and `pretrained`), `context` and `spans`. A word only reads words
 of its own window, so its scores do not depend on the rest of the batch.
 """
 

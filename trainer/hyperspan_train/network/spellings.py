@@ -46,7 +46,7 @@ class Spellings(nn.Module):
 
     def _sum(self, features: Tensor) -> Tensor:
         if self.training:
-            # Hiding all that names a word teaches the network to cope with words that it has not seen.
+            # Hiding all that names a word teaches the network to cope with new words.
             hidden = torch.rand(len(features), 1, device=features.device) < self.word_dropout
             kept = functional.dropout((~(hidden & self.names_word)).float(), self.feature_dropout)
             total = functional.embedding_bag(

@@ -1,0 +1,1 @@
+"""Hyperspan beside its peers, in one run. `make bench` starts it."""

@@ -1,0 +1,1 @@
+"""What users would pick instead. Each peer is a program of its own."""

@@ -1,0 +1,1 @@
+"""Commands that prepare the data of the shipped recipes."""
