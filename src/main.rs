@@ -19,6 +19,10 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+// Records are allocated on one thread and freed on another, which is slow with the system's allocator.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     // SAFETY: there is no other thread yet. ONNX Runtime reads this as it loads, before its API can say no.
     unsafe { std::env::set_var("ORT_DISABLE_TELEMETRY", "1") };

@@ -88,7 +88,7 @@ impl Broker for Kafka {
         let offsets = reader::offset_list(marks).map_err(Failure::Fatal)?;
         match self.delivery {
             Delivery::AtLeastOnce => self.reader.commit(&offsets),
-            Delivery::ExactlyOnce => self.writer.commit(&offsets, &membership),
+            Delivery::ExactlyOnce => self.writer.commit(offsets, membership),
         }
     }
 

@@ -69,7 +69,7 @@ pub fn consumer(options: &config::Kafka) -> Result<ClientConfig> {
         // librdkafka would prefetch 64 MB and then, once they are taken, rest for a second.
         ("queued.max.messages.kbytes", "4096"),
         ("queued.min.messages", "20000"),
-        ("fetch.max.bytes", "4194304"),
+        ("fetch.max.bytes", "1000000"),
         ("fetch.queue.backoff.ms", "10"),
     ]);
     defaults.extend(fixed(&[

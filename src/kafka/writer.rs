@@ -9,6 +9,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use crossbeam::channel;
 use jiff::Timestamp;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::ConsumerGroupMetadata;
@@ -24,6 +25,7 @@ use crate::config::{Config, Delivery};
 use crate::stage::{Failure, Outcome, Record};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
+const OFFSETS_TIMEOUT: Duration = Duration::from_secs(5);
 const SHORTEST_WAIT: Duration = Duration::from_micros(200);
 const LONGEST_WAIT: Duration = Duration::from_millis(20);
 
@@ -60,7 +62,7 @@ impl ProducerContext for Context {
 
 pub struct Writer {
     properties: ClientConfig,
-    producer: BaseProducer<Context>,
+    producer: Arc<BaseProducer<Context>>,
     destination: Arc<Destination>,
     is_transactional: bool,
     in_transaction: bool,
@@ -71,7 +73,7 @@ impl Writer {
     pub fn connect(config: &Config, destination: Arc<Destination>) -> Result<Self> {
         let properties = properties::producer(&config.kafka, &destination)?;
         let is_transactional = config.kafka.delivery == Delivery::ExactlyOnce;
-        let producer = start_producer(&properties, is_transactional)?;
+        let producer = Arc::new(start_producer(&properties, is_transactional)?);
         let writer = Self {
             properties,
             producer,
@@ -132,32 +134,36 @@ impl Writer {
 
     pub fn commit(
         &mut self,
-        offsets: &TopicPartitionList,
-        membership: &ConsumerGroupMetadata,
+        offsets: TopicPartitionList,
+        membership: ConsumerGroupMetadata,
     ) -> Result<(), Failure> {
         self.begin()?;
-        let producer = &self.producer;
-        until_decided(|| {
-            producer.send_offsets_to_transaction(offsets, membership, REQUEST_TIMEOUT)
-        })
-        .and_then(|()| until_decided(|| producer.commit_transaction(REQUEST_TIMEOUT)))
-        .map_err(client::failure)?;
+        // This call never returns if the group's coordinator has just left the cluster. It gets a
+        // thread of its own, so that it can be left behind with its producer.
+        let ((reply, answer), producer) = (channel::bounded(1), Arc::clone(&self.producer));
+        thread::spawn(move || {
+            let outcome =
+                producer.send_offsets_to_transaction(&offsets, &membership, OFFSETS_TIMEOUT);
+            drop(producer);
+            reply.send(outcome)
+        });
+        let sent = answer.recv_timeout(OFFSETS_TIMEOUT);
+        sent.map_err(|_| Failure::Passing(anyhow!("the group's coordinator does not answer")))?
+            .and_then(|()| until_decided(|| self.producer.commit_transaction(REQUEST_TIMEOUT)))
+            .map_err(client::failure)?;
         self.in_transaction = false;
         Ok(())
     }
 
+    /// A successor with the same id makes the broker finish or abort what this producer left, and
+    /// fences whatever it still has on the way. That covers abortable and fatal errors alike.
     pub fn end_failed_transaction(&mut self) -> Result<()> {
-        if !std::mem::take(&mut self.in_transaction) {
-            return Ok(());
-        }
-        // An abort waits for reports that only this thread can serve. They come within the
-        // transaction's timeout.
-        self.wait_until(|| self.reports() == self.sent);
-        self.take_undelivered();
-        if let Err(error) = until_decided(|| self.producer.abort_transaction(REQUEST_TIMEOUT)) {
-            // A successor with the same id makes the broker finish or abort what this one left.
-            warn!("replacing the producer: {error}");
-            (self.producer, self.sent) = (start_producer(&self.properties, true)?, 0);
+        if std::mem::take(&mut self.in_transaction) {
+            let successor = Arc::new(start_producer(&self.properties, true)?);
+            let failed = std::mem::replace(&mut self.producer, successor);
+            self.sent = 0;
+            // Closing a client can take as long as an outage.
+            thread::spawn(move || drop(failed));
         }
         Ok(())
     }

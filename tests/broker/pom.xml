@@ -10,7 +10,8 @@
     <dependency>
       <groupId>org.apache.kafka</groupId>
       <artifactId>kafka_2.13</artifactId>
-      <version>4.4.0</version>
+      <!-- 4.4.0 drops transaction markers for a partition that has no leader (KAFKA-20734). -->
+      <version>4.2.0</version>
     </dependency>
     <dependency>
       <groupId>org.slf4j</groupId>

@@ -76,7 +76,14 @@ class Pipeline:
         for instance in self.instances:
             instance.kill()
             if error:
-                print(instance.log[-3000:])
+                print(
+                    *(
+                        line
+                        for line in instance.log.splitlines()[-999:]
+                        if "dead letter" not in line
+                    ),
+                    sep="\n",
+                )
 
     def start(self, *arguments, options=None):
         self.instances.append(Instance(arguments, self.options | (options or {})))

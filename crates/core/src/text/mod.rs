@@ -64,6 +64,7 @@ impl<'a> Document<'a> {
         Self { text, tokens, words, sentences }
     }
 
+    #[inline]
     pub fn word(&self, index: usize) -> &str {
         &self.text[self.words[index].clone()]
     }
