@@ -51,34 +51,25 @@ def idle_percent(pid: int) -> float:
     return float(psutil.Process(pid).cpu_percent(IDLE_S))
 
 
+def start(name: str, stage: Pipeline) -> subprocess.Popen[bytes]:
+    if name == "relay":
+        relay = Path(__file__).parent / "peers/relay.py"
+        return subprocess.Popen(
+            [sys.executable, relay, stage.cluster.address, stage.input, stage.output]
+        )
+    process: subprocess.Popen[bytes] = stage.start(options={"kafka.delivery": name}).process
+    return process
+
+
 def compare(cluster: Cluster, records: list[str]) -> dict[str, dict[str, float]]:
-    records, results = records[: WARM_UP_RECORDS + RECORDS], {}
-    stage = Pipeline(cluster)
-    relay = [
-        sys.executable,
-        Path(__file__).parent / "peers/relay.py",
-        cluster.address,
-        stage.input,
-        stage.output,
-    ]
-    with subprocess.Popen(relay) as process:
-        try:
-            # The first pass only warms the broker up.
-            delays_ms(stage, records[: 3 * WARM_UP_RECORDS])
-        finally:
-            process.kill()
-    for name in ("relay", "at-least-once", "exactly-once"):
-        with Pipeline(cluster, options={"kafka.delivery": name}) as stage:
-            process = (
-                subprocess.Popen([*relay[:3], stage.input, stage.output])
-                if name == "relay"
-                else stage.start().process
-            )
+    results = {}
+    # The relay goes first as well, to warm the broker up.
+    for name in ("relay", "at-least-once", "exactly-once", "relay"):
+        with Pipeline(cluster) as stage, start(name, stage) as process:
             try:
-                results[name] = delays_ms(stage, records) | {
-                    "idle % of a core": idle_percent(process.pid)
-                }
+                results[name] = delays_ms(stage, records[: WARM_UP_RECORDS + RECORDS])
+                if name != "relay":
+                    results[name]["idle % of a core"] = idle_percent(process.pid)
             finally:
                 process.kill()
-                process.wait()
     return results

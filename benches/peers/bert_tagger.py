@@ -83,7 +83,7 @@ class Tagger:
     def mentions(self, encoding: Encoding, best: list[int]) -> list[dict[str, Any]]:
         found: list[dict[str, Any]] = []
         first_pieces = dict(reversed(list(zip(encoding.word_ids, best, strict=False))))
-        for word in sorted(first_pieces.keys() - {None}):
+        for word in sorted(word for word in first_pieces if word is not None):
             place, _, label = self.tags[str(first_pieces[word])].partition("-")
             if place == "I" and found and (found[-1]["end"], found[-1]["label"]) == (word, label):
                 found[-1]["end"] += 1

@@ -97,12 +97,12 @@ impl Annotate {
         // What was annotated before an error is still a whole file.
         let finished = sink.writer.finish();
         outcome.and(finished)?;
+        let (rejected, total) = (sink.rejected, sink.progress.position());
         ensure!(
-            sink.rejected == 0,
-            "{} of {} records were rejected",
-            sink.rejected,
-            sink.progress.position()
+            rejected == 0 || rejected < total,
+            "every record was rejected; unless --input-format says otherwise, each line must be one JSON object"
         );
+        ensure!(rejected == 0, "{rejected} of {total} records were rejected");
         Ok(())
     }
 }
@@ -142,7 +142,7 @@ impl RecordOptions {
 struct Report {
     writer: Writer,
     progress: ProgressBar,
-    rejected: usize,
+    rejected: u64,
 }
 
 impl Sink<Rendered> for Report {

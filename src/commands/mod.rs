@@ -37,7 +37,7 @@ pub enum Command {
     /// Check the configuration, runtime, device, model, brokers and topics, without consuming
     Check(check::Check),
     /// Annotate files or standard input, in order
-    Annotate(annotate::Annotate),
+    Annotate(Box<annotate::Annotate>),
     /// Score a model against gold mentions
     Evaluate(evaluate::Evaluate),
     /// Print a script that completes these commands in a shell

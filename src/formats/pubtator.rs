@@ -7,7 +7,7 @@ use std::io::{self, Read};
 use serde_json::Map;
 
 use super::lines::Lines;
-use super::read::{Located, Passage, decode};
+use super::read::{Located, Passage, decode_line};
 use super::write::{Export, on_one_line};
 use crate::config::FieldPath;
 use crate::record::{Reason, Rejection};
@@ -84,7 +84,7 @@ impl Reader {
             let line = match self.next_title.take() {
                 Some(title) => Ok(title),
                 None => match lines.next_that_shows()? {
-                    Some(line) => line.and_then(decode),
+                    Some(line) => line.and_then(decode_line),
                     None => break,
                 },
             };

@@ -150,7 +150,7 @@ impl<R: Read> Records<'_, R> {
                 return Ok(self.lines.next_that_shows()?.map(|line| (self.lines.number, line)));
             }
             InputFormat::Lines => self.lines.next_that_shows()?.map(|line| {
-                let passage = |line| Ok(Passage { text: decode(line)?, fields: Map::new() });
+                let passage = |line| Ok(Passage { text: decode_line(line)?, fields: Map::new() });
                 (self.lines.number, line.and_then(passage))
             }),
             InputFormat::Text => self.whole_text()?,
@@ -189,8 +189,7 @@ impl<R: Read> Records<'_, R> {
                 "this looks like PubTator or JSON, not plain text; say which with --input-format";
             return Ok(Some((1, Err(Reason::WrongShape.because(message)))));
         }
-        let name = self.path.file_name().unwrap_or_default().to_string_lossy();
-        let name = name.trim_end_matches(".gz").trim_end_matches(".txt");
+        let name = files::unzipped(self.path).file_stem().unwrap_or_default().to_string_lossy();
         let id = (self.path != STANDARD_INPUT).then(|| ("id".to_owned(), name.into()));
         Ok(Some((1, Ok(Passage { text, fields: id.into_iter().collect() }))))
     }
@@ -203,6 +202,14 @@ impl<R: Read> Records<'_, R> {
     }
 }
 
-pub fn decode(line: Vec<u8>) -> Result<String, Rejection> {
+pub fn decode_line(line: Vec<u8>) -> Result<String, Rejection> {
+    if line.contains(&b'\r') {
+        Err(Reason::WrongShape.because(files::BARE_CR))
+    } else {
+        decode(line)
+    }
+}
+
+fn decode(line: Vec<u8>) -> Result<String, Rejection> {
     String::from_utf8(line).map_err(|error| error.utf8_error().into())
 }

@@ -82,6 +82,7 @@ def test_doubtful_or_broken_files_are_named(tmp_path):
     assert "--input-format" in error("a.txt", SAMPLES["a.pubtator"].encode())
     assert "a.txt:2: invalid-utf8" in error("a.txt", "a\né".encode("latin-1"))
     assert "a.pubtator:2: wrong-shape" in error("a.pubtator", b"1|t|a\n2|a|b\n")
+    assert "CR alone" in error("a.pubtator", b"1|t|a\r1|a|b\r")
     assert "a.jsonl.gz: " in error("a.jsonl.gz", gzip.compress(SAMPLES["a.jsonl"].encode())[:-20])
     assert "both read and written" in error("a.jsonl", b"{}", "--output", tmp_path / "a.jsonl")
     assert (tmp_path / "a.jsonl").read_bytes() == b"{}"

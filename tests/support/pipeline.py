@@ -75,15 +75,12 @@ class Pipeline:
         self.cluster.forget(self.group)
         for instance in self.instances:
             instance.kill()
-            if error:
-                print(
-                    *(
-                        line
-                        for line in instance.log.splitlines()[-999:]
-                        if "dead letter" not in line
-                    ),
-                    sep="\n",
-                )
+        if error:
+            print(self.logs())
+
+    def logs(self):
+        lines = (line for instance in self.instances for line in [*instance.log.splitlines(), ""])
+        return "\n".join(line for line in lines if "dead letter" not in line)
 
     def start(self, *arguments, options=None):
         self.instances.append(Instance(arguments, self.options | (options or {})))
@@ -101,7 +98,11 @@ class Pipeline:
         return sum(end - committed[index] for index, end in self.cluster.ends(self.input).items())
 
     def wait_until_done(self, seconds=120):
-        wait_for(lambda: self.lag() == 0, "the lag to reach zero", seconds)
+        try:
+            wait_for(lambda: self.lag() == 0, "the lag to reach zero", seconds)
+        except AssertionError as error:
+            error.add_note(self.logs())
+            raise
 
     def audit(self):
         """Compares the input with the outputs and dead letters, through their headers."""

@@ -2,6 +2,8 @@
 
 import logging
 import warnings
+from collections.abc import Sequence
+from typing import Any
 
 import onnx
 import onnxruntime
@@ -51,14 +53,26 @@ def export_graph(network: Network, quantise: bool) -> bytes:
 
     network.tagger.answers(EXAMPLE, note)
     example = network.inputs(batches[0])
+    shapes = {"inputs": {name: AXES[name] for name in example}}
+    return to_onnx(network, {"inputs": example}, shapes, list(example), Scores._fields, quantise)
+
+
+def to_onnx(
+    module: torch.nn.Module,
+    example: dict[str, Any],
+    shapes: dict[str, Any],
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    quantise: bool,
+) -> bytes:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
-            network,
-            kwargs={"inputs": example},
-            input_names=list(example),
-            output_names=Scores._fields,
-            dynamic_shapes={"inputs": {name: AXES[name] for name in example}},
+            module,
+            kwargs=example,
+            input_names=inputs,
+            output_names=outputs,
+            dynamic_shapes=shapes,
             opset_version=20,
             verbose=False,
         )
@@ -66,7 +80,8 @@ def export_graph(network: Network, quantise: bool) -> bytes:
     model: onnx.ModelProto = program.model_proto
     # The exporter's notes hold stack traces, with the paths of the machine that trained.
     graph = model.graph
-    for part in (model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
+    parts: list[Any] = [model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer]
+    for part in parts:
         part.ClearField("metadata_props")
     graph.ClearField("value_info")
     if quantise:

@@ -53,6 +53,6 @@ def batch_loss(network: Network, batch: _core.GoldBatch, training: Training) -> 
     is_scored = (gold_starts > LIKELY_START) | (gate > network.gate_logit - GATE_SLACK)
     positions = is_scored.nonzero().flatten()
     scores = network.scorer(states, positions, inputs)
-    loss: Tensor = HypergraphLoss.apply(scores.start, scores.edges, positions, batch, training)  # type: ignore[no-untyped-call]
+    loss: Tensor = HypergraphLoss.apply(scores.start, scores.edges, positions, batch, training)
     gate_loss = functional.binary_cross_entropy_with_logits(gate, gold_starts, reduction="sum")
     return (loss + gate_loss) / training.batch_padded_words

@@ -7,6 +7,9 @@ use std::path::Path;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
+/// Formats with a record on each line would silently read such a file as one line.
+pub const BARE_CR: &str = "lines end in CR alone; save the file with LF or CRLF";
+
 /// Follows and drops a byte-order mark. Other bytes pass unchanged, so that bad ones can be reported.
 pub fn decode(reader: impl Read + Send + 'static) -> Box<dyn Read + Send> {
     Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(reader))
@@ -33,8 +36,12 @@ pub fn read(path: &Path) -> io::Result<String> {
 
 /// The file's ending in lower case, looking past `.gz`.
 pub fn extension(path: &Path) -> Option<String> {
-    let name = if is_gzipped(path) { Path::new(path.file_stem()?) } else { path };
-    Some(name.extension()?.to_str()?.to_ascii_lowercase())
+    Some(unzipped(path).extension()?.to_str()?.to_ascii_lowercase())
+}
+
+/// The file's name without any `.gz`.
+pub fn unzipped(path: &Path) -> &Path {
+    path.file_stem().filter(|_| is_gzipped(path)).map_or(path, Path::new)
 }
 
 pub fn is_gzipped(path: &Path) -> bool {

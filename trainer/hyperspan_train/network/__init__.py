@@ -27,7 +27,9 @@ class Network(nn.Module):
     def __init__(self, model: Model, training: Training, labels: Sequence[str]) -> None:
         super().__init__()
         self.spellings = Spellings(model, training)
-        self.pretrained = Pretrained(model, training) if model.pretrained else None
+        self.pretrained = None
+        if model.pretrained:
+            self.pretrained = Pretrained(model.pretrained, model.pretrained_size, training)
         size = self.spellings.size + (model.pretrained_size if model.pretrained else 0)
         self.input_dropout = nn.Dropout(training.input_dropout)
         self.context = (

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..recipe import Model, TrainerError, Training
+from ..recipe import TrainerError, Training
 from .tensors import Inputs, rows
 
 MAX_WORD_PIECES = 10
@@ -29,35 +29,33 @@ class ByteTable(nn.Module):
 class Pretrained(nn.Module):
     """Projects the states of each word's first and last piece."""
 
-    def __init__(self, model: Model, training: Training) -> None:
+    def __init__(self, name: str, size: int, training: Training) -> None:
         super().__init__()
-        self.bfloat16 = training.bfloat16
+        self.trains_in_bfloat16 = training.bfloat16
         # Importing it takes seconds, which other recipes need not pay.
         import transformers
 
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         try:
-            tokenizer = transformers.AutoTokenizer.from_pretrained(model.pretrained)
-            config = transformers.AutoConfig.from_pretrained(model.pretrained)
+            tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+            config = transformers.AutoConfig.from_pretrained(name)
             # On a CPU, dropout in attention takes a fifth of the time.
             config.attention_probs_dropout_prob = 0.0
             self.encoder = transformers.AutoModel.from_pretrained(
-                model.pretrained, config=config, dtype=torch.float32
+                name, config=config, dtype=torch.float32
             )
         except (OSError, ValueError) as error:
-            raise TrainerError(f"cannot load the encoder {model.pretrained}: {error}") from None
+            raise TrainerError(f"cannot load the encoder {name}: {error}") from None
         # They are half of a small encoder's weights, and most never occur in the training data.
         self.encoder.get_input_embeddings().requires_grad_(False)
-        self.project = nn.Linear(2 * self.encoder.config.hidden_size, model.pretrained_size)
+        self.project = nn.Linear(2 * self.encoder.config.hidden_size, size)
         self.tokenizer_json = json.dumps(
             json.loads(tokenizer.backend_tokenizer.to_str()), separators=(",", ":")
         )
         framing = tokenizer("")["input_ids"]
         if len(framing) != 2:
-            raise TrainerError(
-                f"{model.pretrained} is not an encoder that opens and closes its input"
-            )
+            raise TrainerError(f"{name} is not an encoder that opens and closes its input")
         positions = getattr(self.encoder.config, "max_position_embeddings", LONGEST_INPUT)
         self.settings: dict[str, Any] = {
             "tokenizer_sha256": hashlib.sha256(self.tokenizer_json.encode()).hexdigest(),
@@ -72,7 +70,9 @@ class Pretrained(nn.Module):
 
     def forward(self, inputs: Inputs) -> Tensor:
         pieces = inputs["pieces"]
-        with torch.autocast(pieces.device.type, torch.bfloat16, self.bfloat16 and self.training):
+        with torch.autocast(
+            pieces.device.type, torch.bfloat16, self.trains_in_bfloat16 and self.training
+        ):
             output = self.encoder(input_ids=pieces, attention_mask=inputs["piece_mask"])
         ends = rows(output.last_hidden_state.flatten(0, 1).float(), inputs["piece_cells"])
         projected: Tensor = self.project(ends.flatten(1))

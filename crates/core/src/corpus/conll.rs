@@ -5,13 +5,16 @@
 use std::ops::Range;
 
 use super::{Gold, LineError, numbered_lines};
+use crate::files::BARE_CR;
 
 pub fn parse(text: &str) -> Result<Vec<Gold>, LineError> {
     let mut records = Vec::new();
     let mut sentence = Sentence::default();
     for (number, line) in numbered_lines(text).chain([(0, "")]) {
         let line = line.trim();
-        if line.is_empty() || line.starts_with("-DOCSTART-") {
+        if line.contains('\r') {
+            return Err((number, BARE_CR.into()));
+        } else if line.is_empty() || line.starts_with("-DOCSTART-") {
             records.extend(std::mem::take(&mut sentence).finish()?);
         } else if let Err(message) = sentence.push(number, line) {
             // `#` is also a token, so only a line that has no tag is a comment.

@@ -68,6 +68,7 @@ fn an_error_names_the_file_the_line_and_the_cause() {
             "a.jsonl:2: the mention 0..2",
         ),
         ("a.conll", "a O\nb NN\n", "a.conll:2: the last column, \"NN\", is not a tag"),
+        ("a.conll", "a O\rb O\r", "a.conll:1: lines end in CR alone"),
         ("a.data", "a b\nNN\n\n", "a.data:2: expected 2 POS tags"),
         ("a.jsonl", "", "a.jsonl: there are no records"),
         ("a.csv", "a", "does not show the format"),
