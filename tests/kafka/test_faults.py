@@ -78,7 +78,7 @@ class Faults:
         )
 
     def kill_coordinator(self):
-        self.bounce(self.cluster.group(self.rng.choice(self.stages).group).coordinator.id)
+        self.bounce(self.cluster.coordinator(self.rng.choice(self.stages).group))
 
     def bounce(self, broker):
         self.cluster.kill(broker)
@@ -145,6 +145,7 @@ def endure(folder, group, rounds, records_per_s, seed):
                 time.sleep(faults.rng.uniform(0, 1))
                 fault()
                 done[fault.__name__] += 1
+                print(time.strftime("%X"), fault.__name__, flush=True)
             faults.wait_for_progress()
         for stage in stages:
             stage.wait_until_done(600)
@@ -164,6 +165,6 @@ def test_faults(java, tmp_path):
 def test_many_faults(java, tmp_path):
     runs = [("cooperative", 4), ("kip-848", 4), ("eager", 2)]
     records = [
-        endure(tmp_path, group, rounds, 2500, seed) for seed, (group, rounds) in enumerate(runs)
+        endure(tmp_path, group, rounds, 2000, seed) for seed, (group, rounds) in enumerate(runs)
     ]
     assert sum(records) >= 1_000_000

@@ -48,7 +48,7 @@ def test_an_outage_is_ridden_out(fragile, stages, seconds):
     time.sleep(seconds)
     fragile.revive(1)
     for stage, instance in zip(stages, instances, strict=True):
-        stage.wait_until_done()
+        stage.wait_until_done(300)
         instance.stop()
     assert_nothing_lost(stages)
 

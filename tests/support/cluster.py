@@ -1,5 +1,6 @@
 """Apache Kafka, and clients of it that share no code with the product."""
 
+import ctypes
 import socket
 import subprocess
 import time
@@ -124,6 +125,14 @@ class Cluster:
     def forget(self, group):
         if observer := self.observers.pop(group, None):
             observer.close()
+
+    def coordinator(self, group):
+        """Kafka's own rule, since the admin call can hang once a broker has died."""
+        code = 0
+        for character in group:
+            code = ctypes.c_int32(31 * code + ord(character)).value
+        partitions = self.metadata("__consumer_offsets").topics["__consumer_offsets"].partitions
+        return partitions[abs(code) % len(partitions)].leader
 
     def group(self, name):
         return patiently(lambda: self.admin.describe_consumer_groups([name])[name].result())

@@ -152,7 +152,7 @@ def steady_input(stage, records_per_s=1000, codecs=("none",), burst_s=0.05):
             sent.append(count)
 
         try:
-            stage.write(records(), {"compression.type": codec})
+            stage.write(records(), {"compression.type": codec, "linger.ms": burst_s * 250})
         except Exception as error:
             failures.append(error)
 

@@ -13,6 +13,7 @@ use crate::stage::{Broker, Event, Failure, Mark, Marks, Outcome, Partition, Reco
 
 pub const GOOD: u8 = 0;
 pub const BAD: u8 = 1;
+pub const BREAKS_MODEL: u8 = 2;
 
 /// A defect planted between the stage and Kafka, to show that the simulation can fail.
 #[derive(Clone, Copy, PartialEq)]

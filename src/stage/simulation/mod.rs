@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::config::Delivery::{self, AtLeastOnce, ExactlyOnce};
-use cluster::{BAD, Bug, GOOD};
+use cluster::{BAD, BREAKS_MODEL, Bug, GOOD};
 use world::World;
 
 const SEEDS: u64 = 2000;
@@ -109,6 +109,14 @@ fn restarts_do_not_carry_a_flood_further() {
         assert!(world.exits.len() > 1 && world.exits.iter().all(|exit| exit.contains("flood")));
         assert_eq!(written(&world), 60);
     }
+}
+
+#[test]
+fn a_failure_of_the_model_ends_the_stage_and_is_no_dead_letter() {
+    let mut world = single_partition(AtLeastOnce, Some(10), [BREAKS_MODEL, GOOD]);
+    assert!(!world.settle(2000));
+    assert!(!world.exits.is_empty() && world.exits.iter().all(|exit| exit == "the device fails"));
+    assert_eq!(written(&world), 0);
 }
 
 #[test]

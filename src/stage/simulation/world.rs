@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use crossbeam::channel::{self, Receiver};
 use fastrand::Rng;
 
-use super::cluster::{BAD, Client, Cluster, GOOD, Log, Member};
+use super::cluster::{BAD, BREAKS_MODEL, Client, Cluster, GOOD, Log, Member};
 use crate::config::Delivery;
 use crate::record::Reason;
 use crate::stage::{Entry, Next, Outcome, Partition, Policy, Stage};
@@ -208,6 +208,8 @@ impl World {
 }
 
 fn work(entries: &[Entry]) -> anyhow::Result<Vec<Outcome>> {
+    let mut values = entries.iter().filter_map(|entry| entry.record.as_ref()?.value.as_deref());
+    anyhow::ensure!(values.all(|value| value != [BREAKS_MODEL]), "the device fails");
     let outcome =
         |entry: &Entry| match entry.record.as_ref().and_then(|record| record.value.as_deref()) {
             Some([BAD, ..]) => Err(Reason::InvalidJson.because("bad")),

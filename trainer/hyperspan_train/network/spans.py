@@ -45,7 +45,9 @@ class LstmSpans(nn.Module):
     def forward(self, states: Tensor, first: Tensor, ends: Tensor) -> Tensor:
         count = states.shape[0]
         reach = torch.arange(ends.shape[1], device=states.device)
-        rightward = self.rightward(rows(states, ends.T))[:, 0].transpose(0, 1)
+        # ONNX Runtime's LSTM crashes on an empty batch, so one spare span always goes along.
+        spare = torch.cat([(reach * 0)[None], ends])
+        rightward = self.rightward(rows(states, spare.T))[:, 0].transpose(0, 1)[1:]
         # One run leftward from each word serves every span that ends there.
         before = (torch.arange(count, device=states.device) - reach[:, None]).clamp(min=0)
         leftward = self.leftward(rows(states, before)).flatten(0, 2)

@@ -1,0 +1,29 @@
+from hyperspan_train.corpora.names import Name, Sentence, gazetteer, inner_names
+from hyperspan_train.corpora.news import read_tags
+
+
+def whole(text, label):
+    return Sentence(text.split(), [Name(0, len(text.split()), label)])
+
+
+def test_inner_names_are_those_that_stand_alone_with_one_label():
+    steady = [whole(name, "LOC") for name in ("England", "York", "New York", "Union")] * 3
+    torn = [whole("Jordan", "LOC"), whole("Jordan", "PER")] * 3
+    known = gazetteer([*steady, *torn, whole("Peru", "LOC"), *[Sentence(["union"], [])] * 9])
+
+    def inner(text, label="ORG"):
+        words, [outer] = whole(text, label)
+        return [" ".join(words[name.start : name.end]) for name in inner_names(words, outer, known)]
+
+    assert inner("Bank of England") == ["England"]
+    assert inner("New York Times") == ["New York"]
+    for text in ("Bank of Jordan", "Bank of Peru", "Union Bank", "England"):
+        assert inner(text) == []
+    assert inner("New York", "LOC") == inner("Tom England", "PER") == []
+
+
+def test_initials_stay_in_their_name_and_a_full_stop_does_not():
+    words, starts = ["U", ".", "S", ".", "and", "Peru", "."], [0, 1, 2, 3, 5, 9, 13]
+    spans = [(start, start + len(word)) for word, start in zip(words, starts, strict=True)]
+    tags = ["B-LOC", "O", "B-ORG", "O", "O", "B-LOC", "O"]
+    assert read_tags(words, spans, tags) == [Name(0, 4, "LOC"), Name(5, 6, "LOC")]
