@@ -105,7 +105,11 @@ class Faults:
 
 
 def write_history(stage):
-    """Starts the input with the gaps that compaction and transactions leave."""
+    """Starts the input with the gaps that compaction and transactions leave.
+
+    Returns the count of records, and the gaps. Each replica is compacted in its own time, so a
+    later leader may still have records there. The stages are past them before the first fault.
+    """
     producer = stage.cluster.producer({"transactional.id": stage.input})
     producer.init_transactions()
     for number in range(6):
@@ -119,6 +123,9 @@ def write_history(stage):
     # The audit needs the rest of the input whole.
     stage.cluster.configure(stage.input, {"cleanup.policy": "delete", "segment.ms": "86400000"})
     time.sleep(2)
+    left = {(message.partition(), message.offset()) for message in stage.cluster.read(stage.input)}
+    ends = stage.cluster.ends(stage.input)
+    return len(left), {(index, at) for index, end in ends.items() for at in range(end)} - left
 
 
 def endure(folder, group, rounds, records_per_s, seed):
@@ -129,8 +136,7 @@ def endure(folder, group, rounds, records_per_s, seed):
             first,
             stack.enter_context(Pipeline(cluster, 6, next(options), input=first.input)),
         ]
-        write_history(first)
-        history = len(cluster.read(first.input))
+        history, gaps = write_history(first)
         with steady_input(first, records_per_s, CODECS, burst_s=1) as sent:
             faults, done = Faults(cluster, stages, seed), Counter()
             kinds = [
@@ -149,7 +155,7 @@ def endure(folder, group, rounds, records_per_s, seed):
             faults.wait_for_progress()
         for stage in stages:
             stage.wait_until_done(600)
-        at_least_once, exactly_once = (stage.audit() for stage in stages)
+        at_least_once, exactly_once = (stage.audit(skipped=gaps) for stage in stages)
         print(
             f"\n{group}: {dict(done)}\nat least once {at_least_once}\nexactly once {exactly_once}"
         )
@@ -165,6 +171,6 @@ def test_faults(java, tmp_path):
 def test_many_faults(java, tmp_path):
     runs = [("cooperative", 4), ("kip-848", 4), ("eager", 2)]
     records = [
-        endure(tmp_path, group, rounds, 2000, seed) for seed, (group, rounds) in enumerate(runs)
+        endure(tmp_path, group, rounds, 2200, seed) for seed, (group, rounds) in enumerate(runs)
     ]
     assert sum(records) >= 1_000_000

@@ -104,7 +104,7 @@ class Pipeline:
             error.add_note(self.logs())
             raise
 
-    def audit(self):
+    def audit(self, skipped=()):
         """Compares the input with the outputs and dead letters, through their headers."""
         copies, latest, counts = Counter(), defaultdict(lambda: -1), Counter()
         for topic, prefix in ((self.output, "hyperspan.source"), (self.dead, "__connect.errors")):
@@ -119,6 +119,8 @@ class Pipeline:
                 counts["reordered"] += offset < latest[lane] and copies[source, offset] == 1
                 latest[lane] = max(latest[lane], offset)
         for message in self.cluster.stream(self.input):
+            if (message.partition(), message.offset()) in skipped:
+                continue
             found = copies.pop((message.partition(), message.offset()), 0)
             counts.update(records=1, lost=found == 0, doubled=max(found - 1, 0))
         names = ("records", "lost", "doubled", "reordered")
