@@ -37,7 +37,7 @@ impl Kafka {
     /// Checks that the group and its transactions may be used, without joining or consuming.
     pub fn check_access(config: &Config, topics: &Topics) -> Result<()> {
         Writer::connect(config, Arc::clone(&topics.destination))?;
-        Reader::connect(config)?.try_committed(&topics.inputs).map(drop)
+        Reader::connect(config)?.committed(&topics.inputs).map(drop)
     }
 
     /// Where the partitions that hold records end now.

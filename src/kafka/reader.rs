@@ -200,8 +200,7 @@ impl Reader {
         &self,
         partitions: impl IntoIterator<Item = &'a Partition>,
     ) -> Result<Marks> {
-        let answer = self.request_committed(list(partitions, Offset::Invalid)?);
-        answer.map_err(|error| anyhow!("cannot read the offsets of kafka.group: {error}"))
+        Ok(self.request_committed(list(partitions, Offset::Invalid)?)?)
     }
 
     fn request_committed(&self, list: TopicPartitionList) -> KafkaResult<Marks> {

@@ -188,8 +188,7 @@ def test_a_student_learns_from_teachers_alone(trained, corpus, tmp_path):
 
 
 def test_recipes_load_and_unknown_keys_are_refused(tmp_path, monkeypatch):
-    for name in ("GENIA", "BIO_TEXT", "NEWS", "ACE", "CONLL"):
-        monkeypatch.setenv(name, str(tmp_path))
+    monkeypatch.setenv("GENIA", str(tmp_path))
     assert all(
         Recipe.load(path).name == path.stem for path in ROOT.glob("trainer/recipes/**/*.toml")
     )
