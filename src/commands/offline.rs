@@ -1,7 +1,6 @@
 //! Sends a stream of items through the workers without Kafka, for `annotate` and `evaluate`.
 
 use std::thread;
-use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use crossbeam::channel::{self, TryRecvError};
@@ -9,10 +8,7 @@ use crossbeam::channel::{self, TryRecvError};
 use crate::annotator::Annotator;
 use crate::formats::Item;
 use crate::record::{Annotated, Rejection};
-use crate::workers::Pool;
-
-/// A crashed worker unparks nobody.
-const LONGEST_PARK: Duration = Duration::from_millis(500);
+use crate::workers::{LONGEST_PARK, Pool};
 
 pub trait Sink<T> {
     fn take(&mut self, item: Item, result: Result<T, Rejection>) -> Result<()>;

@@ -14,12 +14,10 @@ use crate::config::Config;
 use crate::kafka::{Destination, Kafka, Topics};
 use crate::stage::{Entry, Next, Outcome, Policy, Stage, Watchdog};
 use crate::telemetry;
-use crate::workers::Pool;
+use crate::workers::{LONGEST_PARK, Pool};
 
 /// How often a backfill asks whether it is done, when it is idle and when it is busy.
 const END_CHECKS: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(5)];
-/// A crashed worker unparks nobody.
-const LONGEST_PARK: Duration = Duration::from_millis(500);
 
 #[derive(Args)]
 pub struct Run {

@@ -47,12 +47,11 @@ impl Kafka {
 
     /// Whether the group, through any of its members, has committed up to `ends`.
     pub fn has_reached(&self, ends: &BTreeMap<Partition, i64>) -> bool {
-        ends.is_empty()
-            || self.reader.try_committed(ends.keys()).is_ok_and(|marks| {
-                ends.iter().all(|(partition, &end)| {
-                    marks.get(partition).is_some_and(|mark| mark.next_offset >= end)
-                })
+        self.reader.try_committed(ends.keys()).is_ok_and(|marks| {
+            ends.iter().all(|(partition, &end)| {
+                marks.get(partition).is_some_and(|mark| mark.next_offset >= end)
             })
+        })
     }
 }
 

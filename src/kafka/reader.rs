@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::ffi::CStr;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{ptr, slice, thread};
 
@@ -80,7 +80,7 @@ pub struct Reader {
     /// The offsets that `start` chose. They are committed even if no record follows them.
     chosen_starts: BTreeMap<Partition, i64>,
     /// Records come in runs of one partition, which can share its topic's name.
-    latest: Partition,
+    latest_topic: Arc<str>,
 }
 
 impl Reader {
@@ -91,7 +91,7 @@ impl Reader {
             start: config.input.start,
             revoked: None,
             chosen_starts: BTreeMap::new(),
-            latest: Partition { topic: "".into(), index: 0 },
+            latest_topic: "".into(),
         })
     }
 
@@ -112,7 +112,7 @@ impl Reader {
             let events = context.listener.events();
             match self.consumer.poll(Duration::ZERO) {
                 Some(Ok(message)) => {
-                    return Ok(Some(Event::Record(record(&message, &mut self.latest))));
+                    return Ok(Some(Event::Record(record(&message, &mut self.latest_topic))));
                 }
                 Some(Err(error)) => self.check(&error)?,
                 None => match context.replace_rebalance(None) {
@@ -313,13 +313,12 @@ fn offsets(list: &TopicPartitionList) -> BTreeMap<Partition, i64> {
     partitions(list).into_iter().zip(list.elements()).filter_map(known).collect()
 }
 
-fn record(message: &BorrowedMessage, latest: &mut Partition) -> Record {
-    if *latest.topic != *message.topic() {
-        latest.topic = message.topic().into();
+fn record(message: &BorrowedMessage, topic: &mut Arc<str>) -> Record {
+    if **topic != *message.topic() {
+        *topic = message.topic().into();
     }
-    latest.index = message.partition();
     let mut record = Record {
-        partition: latest.clone(),
+        partition: Partition { topic: Arc::clone(topic), index: message.partition() },
         offset: message.offset(),
         timestamp_ms: message.timestamp().to_millis(),
         key: message.key().map(Vec::from),

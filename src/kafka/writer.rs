@@ -1,6 +1,6 @@
 //! The producer and its transactions.
 //!
-//! It has no thread of its own. Delivery reports are counted here, before any call that would wait
+//! It has no polling thread. Delivery reports are counted here, before any call that would wait
 //! for them, because rdkafka's own flush rounds every wait up to 100 ms.
 
 use std::sync::atomic::{AtomicU64, Ordering};

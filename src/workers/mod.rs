@@ -3,5 +3,5 @@
 mod pool;
 mod window;
 
-pub use pool::{Job, Pool};
+pub use pool::{Job, LONGEST_PARK, Pool};
 pub use window::Window;

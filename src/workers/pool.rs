@@ -1,11 +1,15 @@
 //! The worker threads.
 
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use anyhow::Result;
 use crossbeam::channel::{self, Receiver, Sender};
 
 use super::Window;
+
+/// How long the pool's owner may park. A crashed worker unparks nobody.
+pub const LONGEST_PARK: Duration = Duration::from_millis(500);
 
 /// A chunk of inputs, and the place in the window that waits for it.
 pub struct Job<I, O> {

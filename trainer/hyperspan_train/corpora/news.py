@@ -1,4 +1,4 @@
-"""Makes model-labelled data for news-fast: a tagger's outer names, and derived inner ones."""
+"""Makes model-labelled data for news names: a tagger's outer names, and derived inner ones."""
 
 import argparse
 import json
