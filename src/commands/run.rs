@@ -39,7 +39,7 @@ impl Run {
 pub fn serve(config: &Config, annotators: Vec<Annotator>, until_end: bool) -> Result<()> {
     let watchdog = Watchdog::start(&config.kafka)?;
     let topics = match Topics::inspect(config, || !watchdog.is_stopping()) {
-        Err(_) if watchdog.is_stopping() => return Ok(()),
+        Err(_) if watchdog.is_stopping() => return stopped(until_end),
         topics => topics?,
     };
     let (model, workers) = (annotators[0].model_id().to_owned(), annotators.len());
@@ -88,7 +88,12 @@ pub fn serve(config: &Config, annotators: Vec<Annotator>, until_end: bool) -> Re
     watchdog.stop_because(outcome.as_ref().err());
     drop(stage);
     outcome?;
-    ensure!(is_at_end || !until_end, "stopped before the end of the input; run again to go on");
+    if is_at_end { Ok(()) } else { stopped(until_end) }
+}
+
+/// A signal is how a stage ends, but it leaves a backfill unfinished.
+fn stopped(until_end: bool) -> Result<()> {
+    ensure!(!until_end, "stopped before the end of the input; run again to go on");
     Ok(())
 }
 

@@ -64,6 +64,10 @@ def test_deadlines_end_the_process_and_nothing_is_lost(fragile, stages):
         unconnected = empty.start()
         unconnected.wait_for_log("still trying")
         unconnected.stop()
+        backfill = empty.start("--until-end")
+        backfill.wait_for_log("still trying")
+        backfill.process.send_signal(signal.SIGTERM)
+        assert backfill.process.wait(30) == 1 and "stopped before the end" in backfill.log
         stopped.process.send_signal(signal.SIGTERM)
         assert stopped.process.wait(30) == 0 or "kafka.stop_deadline_s" in stopped.log
         for instance in (idle, *busy):
