@@ -1,8 +1,8 @@
 //! Hyperspan: nested entity mentions from Kafka to Kafka.
 //!
 //! A record comes from [`kafka`] or [`formats`], waits in the window of [`workers`], is parsed and
-//! written by [`record`] and tagged by [`annotator`], and goes back the way it came. [`stage`]
-//! decides what may be committed.
+//! written by [`record`] (and [`registry`], if it has a schema) and tagged by [`annotator`], and
+//! goes back the way it came. [`stage`] decides what may be committed.
 
 mod annotator;
 mod commands;
@@ -10,11 +10,12 @@ mod config;
 mod formats;
 mod kafka;
 mod record;
+mod registry;
 mod stage;
 mod telemetry;
 mod workers;
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -31,6 +32,6 @@ fn main() -> ExitCode {
     if error.downcast_ref().is_some_and(|error: &io::Error| error.kind() == ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }
-    _ = writeln!(io::stderr(), "error: {error:#}");
+    telemetry::logs::last_words(&error);
     ExitCode::FAILURE
 }

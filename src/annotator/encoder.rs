@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
+use cpu_time::ThreadTime;
 use hyperspan_core::batch::{Batch, Tensor};
 use hyperspan_core::tagger::Scores;
 use ort::environment::Environment;
@@ -10,11 +11,11 @@ use ort::session::Session;
 use ort::value::{PrimitiveTensorElementType, TensorRef};
 
 use crate::config::Device;
-use crate::telemetry;
+use crate::telemetry::metrics::METRICS;
 
 pub struct Runtime {
     environment: Environment,
-    device: Device,
+    pub device: Device,
     threads: usize,
 }
 
@@ -54,7 +55,11 @@ impl Encoder {
             inputs
                 .push((*name, TensorRef::from_array_view((shape.as_slice(), values.as_slice()))?));
         }
-        let outputs = telemetry::time_model(|| self.0.run(inputs))?;
+        let began = ThreadTime::now();
+        let outputs = self.0.run(inputs)?;
+        METRICS.model_cpu_seconds.inc_by(began.elapsed().as_secs_f64());
+        METRICS.batch_words.observe(batch.words() as f64);
+        METRICS.padding_words.inc_by(batch.padding() as u64);
         Ok(Scores {
             positions: output(&outputs, "positions")?,
             start: output(&outputs, "start")?,

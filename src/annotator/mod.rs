@@ -2,12 +2,13 @@
 
 mod bundle;
 mod encoder;
-mod library;
+pub mod library;
 mod selection;
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::thread::available_parallelism;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use hyperspan_core::tagger;
@@ -15,9 +16,14 @@ use hyperspan_core::text::Document;
 
 use crate::config::{self, Config, Device};
 use crate::record::{Annotated, Input, Rejection};
+use crate::telemetry::metrics::METRICS;
 use bundle::Bundle;
 use encoder::{Encoder, Runtime};
 use selection::Selection;
+
+/// A batch of this size stays in a core's own cache.
+const CPU_BATCH_PADDED_WORDS: usize = 1024;
+const GPU_BATCH_PADDED_WORDS: usize = 16384;
 
 /// A verified model and the options that it is served with, shared by all workers.
 struct Served {
@@ -51,9 +57,9 @@ impl Annotator {
         // This follows a container's CPU limit as well as the affinity mask.
         let cores = available_parallelism().map_or(1, NonZeroUsize::get);
         let (workers, batch_padded_words) = match device {
-            // A batch of this size stays in a core's own cache.
-            Device::Cpu => ((cores / threads).max(1), 1024),
-            Device::Cuda(_) => (cores.min(4), 16384),
+            Device::Cpu => ((cores / threads).max(1), CPU_BATCH_PADDED_WORDS),
+            // Each has a stream of its own, so one computes while the others parse and decode.
+            Device::Cuda(_) => (cores.clamp(2, 4), GPU_BATCH_PADDED_WORDS),
         };
         let bundle = Bundle::open(&config.model.name)?;
         let served = Arc::new(Served {
@@ -74,8 +80,7 @@ impl Annotator {
         let mut annotators: Vec<Self> = (0..runtime.workers.map_or(workers, NonZeroUsize::get))
             .map(|_| Self { served: Arc::clone(&served), encoder: None })
             .collect();
-        (annotators[0].check_known_answers())
-            .with_context(|| format!("cannot serve {} on {device}", served.model_id))?;
+        annotators[0].warm_up()?;
         Ok(annotators)
     }
 
@@ -83,35 +88,43 @@ impl Annotator {
         &self.served.model_id
     }
 
-    /// One result for each value, in order. An error is the model's or the device's fault.
-    pub fn annotate<'a, T>(
+    /// How much larger than usual a worker's chunks must be to fill its batches.
+    pub fn chunk_scale(&self) -> usize {
+        (self.served.batch_padded_words / CPU_BATCH_PADDED_WORDS).clamp(1, 64)
+    }
+
+    /// Loads the model on the device, and checks what it computes there.
+    pub fn warm_up(&mut self) -> Result<()> {
+        if self.encoder.is_some() {
+            return Ok(());
+        }
+        let Served { model_id, runtime, .. } = &*Arc::clone(&self.served);
+        (self.check_known_answers())
+            .with_context(|| format!("cannot serve {model_id} on {}", runtime.device))
+    }
+
+    /// One result for each item, in order. An error is the model's or the device's fault.
+    pub fn annotate<'a, I, T>(
         &mut self,
-        values: impl IntoIterator<Item = Result<&'a [u8], Rejection>>,
-        mut render: impl FnMut(usize, &Annotated) -> T,
+        items: &'a [I],
+        parse: impl Fn(&'a I, &config::Input, &config::Output) -> Result<Input<'a>, Rejection>,
+        render: impl Fn(&I, &Annotated) -> T,
     ) -> Result<Vec<Result<T, Rejection>>> {
-        let served = Arc::clone(&self.served);
-        let parse =
-            |value: Result<&'a [u8], _>| Input::parse(value?, &served.input, &served.output);
-        let inputs: Vec<Result<Input, Rejection>> = values.into_iter().map(parse).collect();
+        let Served { bundle, model_id: model, selection, input, output, .. } =
+            &*Arc::clone(&self.served);
+        let inputs: Vec<Result<Input, Rejection>> =
+            METRICS.time("parse", || items.iter().map(|item| parse(item, input, output)).collect());
         let documents: Vec<&Document> =
             inputs.iter().flatten().map(|input| &input.document).collect();
         let mut found = self.find(&documents)?.into_iter();
-        let labels = &served.bundle.manifest.settings.labels;
-        let results = inputs.into_iter().enumerate().map(|(index, input)| {
+        METRICS.words.inc_by(documents.iter().map(|document| document.words.len() as u64).sum());
+        let labels = &bundle.manifest.settings.labels;
+        let results = items.iter().zip(inputs).map(|(item, input)| {
             let input = &input?;
-            let mentions = &served.selection.apply(found.next().unwrap_or_default(), labels);
-            Ok(render(
-                index,
-                &Annotated {
-                    input,
-                    model: &served.model_id,
-                    labels,
-                    mentions,
-                    options: &served.output,
-                },
-            ))
+            let mentions = &selection.apply(found.next().unwrap_or_default(), labels);
+            Ok(render(item, &Annotated { input, model, labels, mentions, options: output }))
         });
-        Ok(results.collect())
+        Ok(METRICS.time("write", || results.collect()))
     }
 
     fn find(&mut self, documents: &[&Document]) -> Result<Vec<Vec<tagger::Mention>>> {
@@ -120,7 +133,16 @@ impl Annotator {
             Some(encoder) => encoder,
             unopened => unopened.insert(runtime.open(&bundle.graph)?),
         };
-        bundle.tagger.find_mentions(documents, *batch_padded_words, |batch| encoder.encode(batch))
+        let (began, mut in_model) = (Instant::now(), Duration::ZERO);
+        let found = bundle.tagger.find_mentions(documents, *batch_padded_words, |batch| {
+            let began = Instant::now();
+            let scores = encoder.encode(batch);
+            in_model += began.elapsed();
+            scores
+        });
+        METRICS.spend("model", in_model);
+        METRICS.spend("features-and-decoding", began.elapsed().saturating_sub(in_model));
+        found
     }
 
     fn check_known_answers(&mut self) -> Result<()> {

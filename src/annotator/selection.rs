@@ -2,14 +2,17 @@
 
 use anyhow::{Context, Result};
 use hyperspan_core::tagger;
+use prometheus::IntCounter;
 
 use crate::config;
 use crate::record::Mention;
+use crate::telemetry::metrics::METRICS;
 
 pub struct Selection {
     /// For each of the model's labels. A label that is filtered out needs an infinite score.
     min_scores: Vec<f64>,
     outermost_only: bool,
+    counters: Vec<IntCounter>,
 }
 
 impl Selection {
@@ -26,7 +29,9 @@ impl Selection {
                 *min_score = f64::INFINITY;
             }
         }
-        Ok(Self { min_scores, outermost_only: options.outermost_only })
+        let counters =
+            labels.iter().map(|label| METRICS.mentions.with_label_values(&[label])).collect();
+        Ok(Self { min_scores, counters, outermost_only: options.outermost_only })
     }
 
     /// `found` is sorted by start, longest first.
@@ -39,6 +44,7 @@ impl Selection {
                 |outer: &Mention| outer.span.end >= mention.span.end && outer.span != mention.span;
             let is_hidden = self.outermost_only && kept.last().is_some_and(encloses);
             if mention.probability() >= self.min_scores[label] && !is_hidden {
+                self.counters[label].inc();
                 kept.push(mention);
             }
         }

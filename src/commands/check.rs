@@ -9,6 +9,7 @@ use clap::Args;
 use super::PipelineFile;
 use crate::annotator::Annotator;
 use crate::kafka::{Kafka, Topics};
+use crate::registry::Registry;
 use crate::stage::Watchdog;
 
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -49,10 +50,17 @@ impl Check {
             }
         }
 
+        let began = Instant::now();
+        if let Some(registry) = Registry::configured(&config, move || began.elapsed() < PATIENCE)? {
+            for input in topics.inputs.iter().filter(|input| input.index == 0) {
+                writeln!(out, "ok  Schema Registry: {}", registry.subjects.check(&input.topic)?)?;
+            }
+        }
+
         // The client waits for a coordinator for ever.
         config.kafka.stall_deadline_s = config.kafka.stop_deadline_s;
         Watchdog::start(&config.kafka)?;
         Kafka::check_access(&config, &topics)?;
-        Ok(writeln!(out, "ok  group {}", config.kafka.group)?)
+        Ok(writeln!(out, "ok  ACLs, and group {}", config.kafka.group)?)
     }
 }

@@ -77,8 +77,8 @@ fn show(outputs: Vec<Vec<u8>>, address: Option<&String>) -> Result<()> {
             serde_json::from_slice::<Value>(output)?["text"].as_str().unwrap_or_default()
         )?;
         for mention in serde_json::from_slice::<OutputJson>(output)?.annotation.mentions {
-            let indent = " ".repeat(mention.char_start);
-            let bracket = match mention.char_end - mention.char_start {
+            let indent = " ".repeat(mention.chars().start);
+            let bracket = match mention.chars().len() {
                 1 => "╵".into(),
                 width => format!("└{}┘", "─".repeat(width - 2)),
             };

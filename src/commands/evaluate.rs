@@ -80,9 +80,8 @@ impl Sink<Vec<u8>> for Tally<'_> {
         let json =
             result.map_err(|rejection| anyhow!("{}:{}: {rejection}", item.file, item.line))?;
         let mentions = serde_json::from_slice::<OutputJson>(&json)?.annotation.mentions.into_iter();
-        let predicted = mentions.map(|m| {
-            (GoldMention { span: m.char_start..m.char_end, label: m.label.into() }, m.score)
-        });
+        let predicted =
+            mentions.map(|m| (GoldMention { span: m.chars(), label: m.label.into() }, m.score));
         self.evaluation.add(&self.records[item.number], &predicted.collect::<Vec<_>>());
         Ok(())
     }

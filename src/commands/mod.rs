@@ -2,10 +2,13 @@
 
 mod annotate;
 mod check;
+mod compare;
 mod demo;
 mod evaluate;
 mod offline;
 mod run;
+mod runtime;
+mod schema;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -21,6 +24,9 @@ Examples:
   hyperspan demo
   echo '{\"text\": \"The IL-2 gene is silent.\"}' | hyperspan annotate
   hyperspan annotate abstracts.jsonl.gz --output mentions.html
+  hyperspan annotate --model news-fast article.txt
+  hyperspan evaluate --model runs/mine/bundle test.jsonl
+  hyperspan compare --device cuda abstracts.jsonl
   hyperspan check --config pipeline.toml
   hyperspan run --config pipeline.toml
 
@@ -40,6 +46,12 @@ pub enum Command {
     Annotate(Box<annotate::Annotate>),
     /// Score a model against gold mentions
     Evaluate(evaluate::Evaluate),
+    /// Check that a device finds the same mentions as the CPU, and time both
+    Compare(compare::Compare),
+    /// Get ONNX Runtime now instead of on the first run, and print its path
+    Runtime(runtime::Runtime),
+    /// Print the request that registers the output schema for an input schema
+    Schema(schema::Schema),
     /// Print a script that completes these commands in a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -52,6 +64,9 @@ impl Command {
             Self::Check(command) => command.execute(),
             Self::Annotate(command) => command.execute(),
             Self::Evaluate(command) => command.execute(),
+            Self::Compare(command) => command.execute(),
+            Self::Runtime(command) => command.execute(),
+            Self::Schema(command) => command.execute(),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Self::command(), "hyperspan", &mut script);
@@ -77,7 +92,7 @@ impl PipelineFile {
 
 #[derive(Args)]
 struct ModelOptions {
-    /// A built-in model or a bundle's directory [default: genia-fast]
+    /// genia-fast, news-fast or a bundle's directory [default: genia-fast]
     #[arg(long, value_name = "M")]
     model: Option<String>,
     /// cpu, cuda or cuda:N [default: cpu]
@@ -100,6 +115,6 @@ impl ModelOptions {
 
 fn configure(file: Option<&Path>, overrides: Overrides) -> Result<Config> {
     let config = config::load(file, overrides)?;
-    telemetry::start_logging(&config.telemetry);
+    telemetry::logs::start(&config.telemetry);
     Ok(config)
 }

@@ -1,4 +1,4 @@
-//! Sends a stream of items through the workers without Kafka, for `annotate` and `evaluate`.
+//! Sends a stream of items through the workers without Kafka, for the commands on files.
 
 use std::thread;
 
@@ -7,7 +7,7 @@ use crossbeam::channel::{self, TryRecvError};
 
 use crate::annotator::Annotator;
 use crate::formats::Item;
-use crate::record::{Annotated, Rejection};
+use crate::record::{Annotated, Input, Rejection};
 use crate::workers::{LONGEST_PARK, Pool};
 
 pub trait Sink<T> {
@@ -28,13 +28,20 @@ pub fn annotate_all<T: Send + 'static>(
     render: impl Fn(&Item, &Annotated) -> T + Clone + Send + 'static,
     sink: &mut impl Sink<T>,
 ) -> Result<()> {
-    let (_pool, mut window) = Pool::start(annotators.into_iter().map(|mut annotator| {
+    let scale = annotators[0].chunk_scale();
+    let workers = annotators.into_iter().map(|mut annotator| {
         let render = render.clone();
         move |items: &[Item]| {
-            let values = items.iter().map(|item| item.value.as_deref().map_err(Rejection::clone));
-            annotator.annotate(values, |index, record| render(&items[index], record))
+            annotator.annotate(
+                items,
+                |item, input, output| {
+                    Input::parse(item.value.as_deref().map_err(Rejection::clone)?, input, output)
+                },
+                &render,
+            )
         }
-    }))?;
+    });
+    let (_pool, mut window) = Pool::start(workers, scale)?;
     let ((sender, batches), owner) = (channel::bounded(2), thread::current());
     let reader = thread::Builder::new().name("reader".into()).spawn(move || {
         let outcome = source(&mut |batch| sender.send(batch).inspect(|()| owner.unpark()).is_ok());

@@ -11,9 +11,12 @@ use tracing::info;
 use super::PipelineFile;
 use crate::annotator::Annotator;
 use crate::config::Config;
-use crate::kafka::{Destination, Kafka, Topics};
-use crate::stage::{Entry, Next, Outcome, Policy, Stage, Watchdog};
-use crate::telemetry;
+use crate::kafka::{Destination, Kafka, SCHEMA_HEADER, Topics};
+use crate::record::{Input, Output};
+use crate::registry::Registry;
+use crate::stage::{Entry, Next, Outcome, Policy, Record, Stage, Watchdog};
+use crate::telemetry::metrics::METRICS;
+use crate::telemetry::{health, http};
 use crate::workers::{LONGEST_PARK, Pool};
 
 /// How often a backfill asks whether it is done, when it is idle and when it is busy.
@@ -32,21 +35,27 @@ impl Run {
     pub fn execute(self) -> Result<()> {
         let config = self.file.configure()?;
         Topics::check_options(&config)?;
+        http::serve(&config.telemetry)?;
         serve(&config, Annotator::for_workers(&config)?, self.until_end)
     }
 }
 
-pub fn serve(config: &Config, annotators: Vec<Annotator>, until_end: bool) -> Result<()> {
+pub fn serve(config: &Config, mut annotators: Vec<Annotator>, until_end: bool) -> Result<()> {
+    annotators.iter_mut().try_for_each(Annotator::warm_up)?;
     let watchdog = Watchdog::start(&config.kafka)?;
+    let signals = Arc::clone(&watchdog);
+    let registry = Registry::configured(config, move || !signals.is_stopping())?.map(Arc::new);
     let topics = match Topics::inspect(config, || !watchdog.is_stopping()) {
         Err(_) if watchdog.is_stopping() => return stopped(until_end),
         topics => topics?,
     };
-    let (model, workers) = (annotators[0].model_id().to_owned(), annotators.len());
-    let (_pool, window) = Pool::start(annotators.into_iter().map(|mut annotator| {
-        let destination = Arc::clone(&topics.destination);
-        move |entries: &[Entry]| work(&mut annotator, &destination, entries)
-    }))?;
+    let (model, scale) = (annotators[0].model_id().to_owned(), annotators[0].chunk_scale());
+    let workers = annotators.len();
+    let worker = |mut annotator: Annotator| {
+        let (registry, destination) = (registry.clone(), Arc::clone(&topics.destination));
+        move |entries: &[Entry]| work(&mut annotator, registry.as_deref(), &destination, entries)
+    };
+    let (_pool, window) = Pool::start(annotators.into_iter().map(worker), scale)?;
     let kafka = Kafka::join(config, Arc::clone(&topics.destination))?;
     let mut policy = Policy::from(config);
     let mut ends = None;
@@ -54,7 +63,10 @@ pub fn serve(config: &Config, annotators: Vec<Annotator>, until_end: bool) -> Re
         ends = Some(kafka.ends(&topics.inputs)?);
         policy.commit_interval = policy.commit_interval.min(END_CHECKS[0]);
     }
-    info!(%model, device = %config.model.device, workers, "running");
+    let (device, delivery) = (config.model.device.to_string(), policy.delivery.to_string());
+    METRICS.info.with_label_values(&[env!("CARGO_PKG_VERSION"), &model, &device, &delivery]).set(1);
+    health::set_ready(!watchdog.is_stopping());
+    info!(%model, %device, workers, "running");
 
     let mut stage = Stage::new(kafka, window, policy, Instant::now());
     let (mut last_end_check, mut is_at_end) = (Instant::now(), false);
@@ -70,7 +82,7 @@ pub fn serve(config: &Config, annotators: Vec<Annotator>, until_end: bool) -> Re
         }
         match stage.step(Instant::now()) {
             Ok(Next::StepBy(time)) => {
-                watchdog.note_progress(stage.last_progress());
+                health::note_progress(stage.last_progress());
                 thread::park_timeout(
                     time.saturating_duration_since(Instant::now()).min(LONGEST_PARK),
                 );
@@ -79,9 +91,9 @@ pub fn serve(config: &Config, annotators: Vec<Annotator>, until_end: bool) -> Re
         }
     };
     info!(
-        written = stage.totals.written,
-        dead_letters = stage.totals.rejected,
-        model_cpu_s = telemetry::model_cpu().as_millis() as f64 / 1000.0,
+        written = METRICS.annotated.get() + METRICS.tombstones.get(),
+        dead_letters = METRICS.dead_letters.get(),
+        model_cpu_s = (METRICS.model_cpu_seconds.get() * 1000.0).round() / 1000.0,
         "stopping"
     );
     // Leaving the group blocks while the brokers are away.
@@ -99,12 +111,30 @@ fn stopped(until_end: bool) -> Result<()> {
 
 fn work(
     annotator: &mut Annotator,
+    registry: Option<&Registry>,
     destination: &Destination,
     entries: &[Entry],
 ) -> Result<Vec<Outcome>> {
-    let values = entries.iter().filter_map(|entry| entry.record.as_ref()?.value.as_deref());
-    let mut annotated =
-        annotator.annotate(values.map(Ok), |_, record| record.to_json())?.into_iter();
+    let records = entries.iter().filter_map(|entry| entry.record.as_ref());
+    let values = records.filter_map(|record| Some((record, record.value.as_deref()?)));
+    let annotated = match registry {
+        None => annotator.annotate(
+            &values.map(|(_, value)| value).collect::<Vec<_>>(),
+            |value, input, output| Input::parse(value, input, output),
+            |_, record| Output { value: record.to_json(), schema_header: None },
+        ),
+        Some(registry) => {
+            let open = |(record, value): (&Record, _)| {
+                registry.open(&record.partition.topic, value, record.header(SCHEMA_HEADER))
+            };
+            annotator.annotate(
+                &values.map(open).collect::<Result<Vec<_>>>()?,
+                |framed, input, output| framed.as_ref().map_err(Clone::clone)?.parse(input, output),
+                |framed, record| framed.as_ref().expect("it was parsed").output(record),
+            )
+        }
+    };
+    let mut annotated = annotated?.into_iter();
     let outcome = |entry: &Entry| {
         let Some(record) = &entry.record else { return Ok(None) };
         let value = record.value.as_ref().and_then(|_| annotated.next()).transpose()?;

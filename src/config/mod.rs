@@ -4,16 +4,17 @@ mod load;
 mod values;
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use hyperspan_core::text::OffsetUnit;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 pub use load::{Overrides, load};
 use values::choice;
-pub use values::{Device, FieldPath, List, Probability, Properties, Start};
+pub use values::{Device, FieldPath, List, Probability, Properties, Secret, Start};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -22,6 +23,7 @@ pub struct Config {
     pub input: Input,
     pub output: Output,
     pub dead_letters: DeadLetters,
+    pub schema_registry: SchemaRegistry,
     pub model: Model,
     pub runtime: Runtime,
     pub telemetry: Telemetry,
@@ -71,11 +73,17 @@ impl Kafka {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Delivery {
     AtLeastOnce,
     ExactlyOnce,
+}
+
+impl fmt::Display for Delivery {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(f)
+    }
 }
 
 #[derive(Clone, Deserialize)]
@@ -175,6 +183,46 @@ impl Default for DeadLetters {
     }
 }
 
+#[derive(Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SchemaRegistry {
+    pub url: List,
+    pub register: bool,
+    #[serde(deserialize_with = "choice")]
+    pub subject_strategy: SubjectStrategy,
+    pub username: Option<Secret>,
+    pub password: Option<Secret>,
+    pub bearer_token: Option<Secret>,
+    pub ca_file: Option<PathBuf>,
+    pub certificate_file: Option<PathBuf>,
+    pub key_file: Option<PathBuf>,
+    pub key_password: Option<Secret>,
+}
+
+impl Default for SchemaRegistry {
+    fn default() -> Self {
+        Self {
+            url: List::default(),
+            register: true,
+            subject_strategy: SubjectStrategy::Topic,
+            username: None,
+            password: None,
+            bearer_token: None,
+            ca_file: None,
+            certificate_file: None,
+            key_file: None,
+            key_password: None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum SubjectStrategy {
+    Topic,
+    TopicRecord,
+}
+
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Model {
@@ -197,19 +245,40 @@ pub struct Runtime {
     pub batch_padded_words: Option<NonZeroUsize>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Telemetry {
+    pub listen: Option<String>,
+    pub unhealthy_after_s: NonZeroU32,
     #[serde(deserialize_with = "choice")]
     pub log_level: LogLevel,
+    #[serde(deserialize_with = "choice")]
+    pub log_format: LogFormat,
 }
 
-#[derive(Clone, Copy, Default, Deserialize)]
+impl Default for Telemetry {
+    fn default() -> Self {
+        Self {
+            listen: None,
+            unhealthy_after_s: const { NonZeroU32::new(120).unwrap() },
+            log_level: LogLevel::Info,
+            log_format: LogFormat::Text,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum LogLevel {
     Error,
     Warn,
-    #[default]
     Info,
     Debug,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum LogFormat {
+    Text,
+    Json,
 }

@@ -4,8 +4,11 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Deref;
+use std::path::PathBuf;
 
-use config::{Value, ValueKind};
+use anyhow::Context;
+use config::{Map, Value, ValueKind};
+use hyperspan_core::files;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
@@ -47,6 +50,40 @@ impl Deref for List {
     }
 }
 
+/// A string, or `{ file = "PATH" }`. It has no `Debug`.
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "Value")]
+pub enum Secret {
+    Given(String),
+    File(PathBuf),
+}
+
+impl Secret {
+    /// Editors and `echo` end a file with a line break, which is no part of the secret.
+    pub fn read(&self) -> anyhow::Result<String> {
+        match self {
+            Self::Given(secret) => Ok(secret.clone()),
+            Self::File(path) => {
+                let text = files::read(path).with_context(|| path.display().to_string())?;
+                Ok(text.trim_end_matches(['\r', '\n']).into())
+            }
+        }
+    }
+}
+
+impl TryFrom<Value> for Secret {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        let secret = match value.kind {
+            ValueKind::Table(mut table) => (table.remove("file").filter(|_| table.is_empty()))
+                .and_then(|path| Some(Self::File(path.into_string().ok()?.into()))),
+            _ => value.into_string().ok().map(Self::Given),
+        };
+        secret.ok_or("expected a string, or { file = \"PATH\" }")
+    }
+}
+
 /// librdkafka's properties. They may hold secrets, so they have no `Debug`.
 #[derive(Clone, Default, Deserialize)]
 #[serde(try_from = "Value")]
@@ -57,19 +94,33 @@ impl TryFrom<Value> for Properties {
 
     fn try_from(value: Value) -> Result<Self, String> {
         let table = value.into_table().map_err(|_| "expected a table of properties")?;
-        let mut properties = BTreeMap::new();
+        let mut properties = Self::default();
+        properties.add("", table)?;
+        Ok(properties)
+    }
+}
+
+impl Properties {
+    fn add(&mut self, prefix: &str, table: Map<String, Value>) -> Result<(), String> {
         // The environment spells a dot as `_`, which sorts after it, so the environment wins.
         for (name, value) in BTreeMap::from_iter(table) {
-            let name = name.replace('_', ".");
-            if let ValueKind::Table(_) = value.kind {
-                let inner = Self::try_from(value)?.0.into_iter();
-                properties.extend(inner.map(|(rest, value)| (format!("{name}.{rest}"), value)));
-            } else {
-                let problem = |_| format!("`{name}` must be a string, a number or a boolean");
-                properties.insert(name.clone(), value.into_string().map_err(problem)?);
+            let name = format!("{prefix}{}", name.replace('_', "."));
+            if let ValueKind::Table(inner) = value.kind {
+                self.add(&format!("{name}."), inner)?;
+                continue;
             }
+            let problem = |_| format!("`{name}` must be a string, a number or a boolean");
+            let value = value.into_string().map_err(problem)?;
+            // Only the properties of an OAuth assertion have `.file` in their own names.
+            match name.strip_suffix(".file").filter(|name| !name.contains(".assertion")) {
+                Some(name) => {
+                    let secret = Secret::File(value.into()).read();
+                    self.0.insert(name.into(), secret.map_err(|e| format!("`{name}`: {e:#}"))?)
+                }
+                None => self.0.insert(name, value),
+            };
         }
-        Ok(Self(properties))
+        Ok(())
     }
 }
 

@@ -96,7 +96,9 @@ pub fn persist<T>(what: &str, mut request: impl FnMut() -> KafkaResult<T>) -> an
     loop {
         match request() {
             Ok(answer) => return Ok(answer),
-            Err(error) if is_refusal(&error) => return Err(anyhow!("cannot {what}: {error}")),
+            Err(error) if is_refusal(&error) => {
+                return Err(anyhow!(error).context(format!("cannot {what}")));
+            }
             Err(error) => warn!("cannot {what} yet: {error}"),
         }
         thread::sleep(RETRY_DELAY);

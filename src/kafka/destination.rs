@@ -7,9 +7,10 @@ use std::sync::Once;
 use tracing::warn;
 
 use crate::config::{Partitioning, Timestamps};
-use crate::record::{Reason, Rejection};
+use crate::record::{Output, Reason, Rejection};
 use crate::stage::{Outcome, Record};
 
+pub const SCHEMA_HEADER: &str = "__value_schema_id";
 /// Room for the batch's and the record's framing, and for the headers that we add to an output.
 const OUTPUT_OVERHEAD_BYTES: usize = 300;
 const DEAD_LETTER_OVERHEAD_BYTES: usize = 600;
@@ -71,7 +72,7 @@ impl Destination {
     }
 
     /// Rejects an output that its topic would refuse.
-    pub fn admit(&self, record: &Record, value: Option<Vec<u8>>) -> Outcome {
+    pub fn admit(&self, record: &Record, output: Option<Output>) -> Outcome {
         let topic = &self.output;
         if !record.headers_are_intact {
             return Err(Reason::InvalidHeader.because("the name of a header is not UTF-8"));
@@ -83,14 +84,14 @@ impl Destination {
         let bytes = OUTPUT_OVERHEAD_BYTES
             + record.partition.topic.len()
             + record.envelope_bytes()
-            + value.as_ref().map_or(0, Vec::len);
+            + output.as_ref().map_or(0, |output| output.value.len());
         if bytes > topic.usable_bytes() {
             return Err(Reason::OutputTooLarge.because(format!(
                 "the output needs {bytes} bytes, too many for the max.message.bytes of topic {} ({})",
                 topic.name, topic.max_batch_bytes
             )));
         }
-        Ok(value)
+        Ok(output)
     }
 
     /// None for a rejection that has nowhere to go.
@@ -101,7 +102,7 @@ impl Destination {
         now_ms: i64,
     ) -> Option<Outgoing<'a>> {
         match outcome {
-            Ok(value) => Some(self.output(record, value.as_deref(), now_ms)),
+            Ok(output) => Some(self.output(record, output.as_ref(), now_ms)),
             Err(rejection) => Some(dead_letter(self.dead_letters.as_ref()?, record, rejection)),
         }
     }
@@ -109,10 +110,11 @@ impl Destination {
     fn output<'a>(
         &'a self,
         record: &'a Record,
-        value: Option<&'a [u8]>,
+        output: Option<&'a Output>,
         now_ms: i64,
     ) -> Outgoing<'a> {
         let source = &record.partition;
+        let value = output.map(|output| output.value.as_slice());
         let mut message = Outgoing { value, ..copy(&self.output, record) };
         message.partition = match self.partitioning {
             Partitioning::SameAsInput => Some(source.index),
@@ -122,9 +124,11 @@ impl Destination {
             }
         };
         // These describe the input, and would be taken to describe the output.
-        message.headers.retain(|(name, _)| {
-            !matches!(*name, "__value_schema_id" | "hyperspan.source.timestamp")
-        });
+        message
+            .headers
+            .retain(|(name, _)| !matches!(*name, SCHEMA_HEADER | "hyperspan.source.timestamp"));
+        let schema = output.and_then(|output| output.schema_header.as_deref());
+        message.headers.extend(schema.map(|id| (SCHEMA_HEADER, Some(id.into()))));
         message.set_header("hyperspan.source.topic", &source.topic);
         message.set_header("hyperspan.source.partition", source.index);
         message.set_header("hyperspan.source.offset", record.offset);

@@ -1,7 +1,9 @@
 //! The stage's [`Broker`] on librdkafka. No other folder imports rdkafka.
 
+mod access;
 mod client;
 mod destination;
+mod lag;
 mod mock;
 mod properties;
 mod reader;
@@ -15,7 +17,8 @@ use anyhow::{Result, anyhow};
 
 use crate::config::{Config, Delivery};
 use crate::stage::{Broker, Event, Failure, Marks, Outcome, Partition, Record};
-pub use destination::Destination;
+use crate::telemetry::metrics::METRICS;
+pub use destination::{Destination, SCHEMA_HEADER};
 pub use mock::Mock;
 use reader::Reader;
 pub use topics::Topics;
@@ -34,10 +37,10 @@ impl Kafka {
         Ok(Self { reader: Reader::subscribe(config)?, writer, delivery: config.kafka.delivery })
     }
 
-    /// Checks that the group and its transactions may be used, without joining or consuming.
+    /// Checks that the topics, the group and its transactions may be used, without joining or consuming.
     pub fn check_access(config: &Config, topics: &Topics) -> Result<()> {
-        Writer::connect(config, Arc::clone(&topics.destination))?;
-        Reader::connect(config)?.committed(&topics.inputs).map(drop)
+        Writer::connect(config, Arc::clone(&topics.destination))?.check_access()?;
+        Reader::connect(config)?.check_access(&topics.inputs, &config.kafka.group)
     }
 
     /// Where the partitions that hold records end now.
@@ -77,7 +80,7 @@ impl Broker for Kafka {
     }
 
     fn flush(&mut self) -> Result<(), Failure> {
-        self.writer.flush()
+        METRICS.time("flush", || self.writer.flush())
     }
 
     fn commit(&mut self, marks: &Marks) -> Result<(), Failure> {
@@ -85,10 +88,12 @@ impl Broker for Kafka {
         let membership =
             membership.ok_or_else(|| Failure::Passing(anyhow!("the partitions were lost")))?;
         let offsets = reader::offset_list(marks).map_err(Failure::Fatal)?;
-        match self.delivery {
+        METRICS.time("commit", || match self.delivery {
             Delivery::AtLeastOnce => self.reader.commit(&offsets),
             Delivery::ExactlyOnce => self.writer.commit(offsets, membership),
-        }
+        })?;
+        self.reader.lag.advance(marks);
+        Ok(())
     }
 
     fn recover(&mut self, marks: &Marks) -> Result<BTreeMap<Partition, i64>> {
@@ -98,6 +103,7 @@ impl Broker for Kafka {
         }
         self.writer.end_failed_transaction()?;
         let committed = self.reader.committed(marks.keys())?;
+        self.reader.lag.advance(&committed);
         Ok(committed.into_iter().map(|(partition, mark)| (partition, mark.next_offset)).collect())
     }
 

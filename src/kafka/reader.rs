@@ -18,7 +18,8 @@ use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, Message, Offset, TopicPartitionList, bindings};
 
 use super::client::{self, Listener, REQUEST_TIMEOUT, persist};
-use super::{properties, topics};
+use super::lag::Lag;
+use super::{access, properties, topics};
 use crate::config::{Config, Start};
 use crate::stage::{Event, Failure, Mark, Marks, Partition, Record};
 
@@ -75,6 +76,7 @@ impl ConsumerContext for Context {
 
 pub struct Reader {
     consumer: BaseConsumer<Context>,
+    pub lag: Lag,
     start: Start,
     revoked: Option<TopicPartitionList>,
     /// The offsets that `start` chose. They are committed even if no record follows them.
@@ -88,6 +90,7 @@ impl Reader {
         Ok(Self {
             consumer: properties::consumer(&config.kafka)?
                 .create_with_context(Context::default())?,
+            lag: Lag::default(),
             start: config.input.start,
             revoked: None,
             chosen_starts: BTreeMap::new(),
@@ -106,6 +109,20 @@ impl Reader {
         Ok(reader)
     }
 
+    pub fn check_access(&self, inputs: &[Partition], group: &str) -> Result<()> {
+        for topic in inputs.iter().filter(|input| input.index == 0) {
+            access::require(self.consumer.client(), access::READ, &topic.topic)?;
+        }
+        // A broker checks the group's ACL before it finds that no such partition exists.
+        let nowhere = inputs.first().map(|input| Partition { index: i32::MAX, ..input.clone() });
+        let outcome = self.consumer.commit(&list(&nowhere, Offset::Offset(0))?, CommitMode::Sync);
+        if outcome.is_err_and(|error| client::code(&error) == Some(Code::GroupAuthorizationFailed))
+        {
+            bail!("no ACL gives this user Read on group {group}");
+        }
+        self.committed(inputs).map(drop)
+    }
+
     pub fn poll(&mut self) -> Result<Option<Event>> {
         let context = self.consumer.context();
         loop {
@@ -118,7 +135,9 @@ impl Reader {
                 None => match context.replace_rebalance(None) {
                     Some(Rebalance::Assign(list)) => return self.begin(list).map(Some),
                     Some(Rebalance::Revoke(list)) => {
-                        return Ok(Some(Event::Revoked(partitions(self.revoked.insert(list)))));
+                        let revoked = partitions(self.revoked.insert(list));
+                        self.lag.disown(&revoked);
+                        return Ok(Some(Event::Revoked(revoked)));
                     }
                     None if context.listener.events() == events => return Ok(None),
                     None => {}
@@ -154,6 +173,8 @@ impl Reader {
             }
         }
         assign(&self.consumer, &list)?;
+        self.lag.own(&assigned);
+        self.lag.advance(&committed);
         let rejections = |partition: &_| committed.get(partition).map_or(0, |mark| mark.rejections);
         Ok(Event::Assigned(
             assigned.iter().map(|partition| (partition.clone(), rejections(partition))).collect(),
@@ -172,6 +193,7 @@ impl Reader {
     }
 
     pub fn positions(&mut self) -> Result<Vec<(Partition, i64)>> {
+        self.lag.report(self.consumer.client());
         let mut positions = self.chosen_starts.clone();
         positions.extend(offsets(&self.consumer.position()?));
         Ok(positions.into_iter().collect())

@@ -65,7 +65,11 @@ impl Topics {
             let problem =
                 client.context().problem.lock().expect("no holder of the lock can panic").clone();
             let (is_refusal, cause) = problem.unwrap_or((false, error.to_string()));
-            let message = format!("cannot connect to {}: {cause}", config.kafka.brokers.join(","));
+            let message = format!(
+                "cannot connect to {}: {}",
+                config.kafka.brokers.join(","),
+                explain(&cause)
+            );
             ensure!(!is_refusal && keep_waiting(), message);
             if last_warning.is_none_or(|last| last.elapsed() > REQUEST_TIMEOUT) {
                 last_warning = Some(Instant::now());
@@ -73,7 +77,12 @@ impl Topics {
             }
         }
         let inputs = inputs(config, &client)?;
-        let describe = |name: &String| describe(config, name, count_partitions(&client, name)?);
+        let admin = properties::admin(&config.kafka)?;
+        let admin =
+            config.kafka.describe_topics.then(|| admin.create_with_context(Context::default()));
+        let admin = admin.transpose()?;
+        let describe =
+            |name: &String| describe(admin.as_ref(), name, count_partitions(&client, name)?);
         let output = describe(&config.output.topic)?;
         let dead_letters = config.dead_letters.topic.as_ref().map(describe).transpose()?;
         if let Some(topic) = dead_letters.as_ref().filter(|topic| topic.is_compacted) {
@@ -161,11 +170,9 @@ fn count_partitions(client: &BaseConsumer<Context>, name: &str) -> Result<i32> {
     }
 }
 
-fn describe(config: &Config, name: &str, partitions: i32) -> Result<Topic> {
+fn describe(admin: Option<&AdminClient<Context>>, name: &str, partitions: i32) -> Result<Topic> {
     let mut entries = Vec::new();
-    if config.kafka.describe_topics {
-        let admin: AdminClient<Context> =
-            properties::admin(&config.kafka)?.create_with_context(Context::default())?;
+    if let Some(admin) = admin {
         let options = AdminOptions::new().request_timeout(Some(REQUEST_TIMEOUT));
         let topic = ResourceSpecifier::Topic(name);
         let request = admin.describe_configs([&topic], &options);
@@ -206,6 +213,32 @@ fn describe(config: &Config, name: &str, partitions: i32) -> Result<Topic> {
     Ok(topic)
 }
 
+/// librdkafka's reason, after what to do about it.
+fn explain(cause: &str) -> String {
+    let remedies = [
+        (
+            "certificate verify failed",
+            "the certificate is not trusted, or names another host; check ssl.ca.location",
+        ),
+        ("alert", "TLS is refused; check ssl.certificate.location and ssl.key.location"),
+        (
+            "Failed to acquire SASL OAUTHBEARER token",
+            "no token is given; check sasl.oauthbearer.token.endpoint.url, .client.id and .client.secret",
+        ),
+        (
+            "SASL authentication error",
+            "the credentials are refused; check sasl.username and sasl.password, or the token's claims",
+        ),
+        ("APIVERSION_QUERY", "the broker hangs up; check security.protocol"),
+        ("Unsupported SASL mechanism", "check sasl.mechanism"),
+    ];
+    let cause = cause.split_whitespace().collect::<Vec<_>>().join(" ");
+    match remedies.iter().find(|(symptom, _)| cause.contains(symptom)) {
+        Some((_, remedy)) => format!("{remedy} ({cause})"),
+        None => cause,
+    }
+}
+
 /// Keeps the reason why connecting fails, and whether waiting is pointless.
 #[derive(Default)]
 struct Context {
@@ -215,6 +248,11 @@ struct Context {
 impl ClientContext for Context {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
         debug!("Kafka: {facility}: {message}");
+        // A broker that only hangs up raises no error.
+        if facility == "FAIL" {
+            let mut problem = self.problem.lock().expect("no holder of the lock can panic");
+            problem.get_or_insert((false, message.into()));
+        }
     }
 
     fn error(&self, error: KafkaError, reason: &str) {

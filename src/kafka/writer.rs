@@ -20,7 +20,7 @@ use rdkafka::{ClientConfig, ClientContext, Message, TopicPartitionList};
 use tracing::warn;
 
 use super::client::{self, Listener, REQUEST_TIMEOUT, persist};
-use super::{Destination, properties};
+use super::{Destination, access, properties};
 use crate::config::{Config, Delivery};
 use crate::stage::{Failure, Outcome, Record};
 
@@ -85,6 +85,14 @@ impl Writer {
         // Otherwise the first record could wait a second for the topic's metadata.
         writer.is_reachable();
         Ok(writer)
+    }
+
+    pub fn check_access(&self) -> Result<()> {
+        let mut topics =
+            [&self.destination.output].into_iter().chain(&self.destination.dead_letters);
+        topics.try_for_each(|topic| {
+            access::require(self.producer.client(), access::WRITE, &topic.name)
+        })
     }
 
     pub fn send(&mut self, record: &Record, outcome: &Outcome) -> Result<(), Failure> {
@@ -245,6 +253,14 @@ fn start_producer(
             until_decided(|| producer.init_transactions(REQUEST_TIMEOUT))?;
         }
         Ok(producer)
+    })
+    .map_err(|error| match error.downcast_ref().and_then(client::code) {
+        Some(Code::TransactionalIdAuthorizationFailed) => {
+            let id = properties.get("transactional.id").unwrap_or_default();
+            let prefix = id.trim_end_matches(|c: char| c.is_ascii_hexdigit());
+            anyhow!("no ACL gives this user Write on transactional ids with the prefix {prefix}")
+        }
+        _ => error,
     })
 }
 

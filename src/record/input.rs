@@ -1,5 +1,6 @@
 //! Checks a value and finds its words.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use hyperspan_core::text::Document;
@@ -13,7 +14,7 @@ use crate::config::{self, FieldPath, ValueFormat};
 /// A value that is fit to annotate.
 pub struct Input<'a> {
     pub document: Document<'a>,
-    /// Absent if the value is plain text.
+    /// Absent if the value is not JSON.
     pub(super) json: Option<&'a str>,
     /// Where in `json` an earlier annotation lies that is to be overwritten.
     pub(super) old_annotation: Option<Range<usize>>,
@@ -26,19 +27,15 @@ impl<'a> Input<'a> {
         input: &config::Input,
         output: &config::Output,
     ) -> Result<Self, Rejection> {
-        if value.len() > input.max_record_bytes {
-            return Err(Rejection::too_large(input.max_record_bytes));
+        Rejection::check_size(value, input)?;
+        if input.format == ValueFormat::Text {
+            return Ok(Self::of(Document::from_text(str::from_utf8(value)?)));
+        }
+        if value.starts_with(&[0, 0]) {
+            return Err(Reason::InvalidJson
+                .because("the value seems to begin with a schema's id; set schema_registry.url"));
         }
         let value = str::from_utf8(value)?;
-        if input.format == ValueFormat::Text {
-            let document = Document::from_text(value);
-            return Ok(Self {
-                document,
-                json: None,
-                old_annotation: None,
-                fields: Object::default(),
-            });
-        }
         // A file that is piped into a topic leaves its byte-order mark on the first record.
         let json = value.trim_start_matches('\u{feff}');
         let fields = Object::parse(json)?;
@@ -47,30 +44,39 @@ impl<'a> Input<'a> {
             start..start + old.get().len()
         });
         if old_annotation.is_some() && !output.overwrite {
-            return Err(Reason::AlreadyAnnotated.because(format!(
-                "the record already has the field `{}`; choose another output.field or set output.overwrite",
-                output.field
-            )));
+            return Err(Rejection::already_annotated(output));
         }
-        Ok(Self { document: document(&fields, input)?, json: Some(json), old_annotation, fields })
+        let text: Option<Text> = decode(&fields, &input.text_field, "a string")?;
+        let tokens: Option<Vec<Text>> =
+            decode(&fields, &input.tokens_field, "an array of strings")?;
+        let words = Self::from_fields(text.map(|text| text.0), tokens.as_deref(), input)?;
+        Ok(Self { json: Some(json), old_annotation, fields, ..words })
+    }
+
+    /// From fields that are already decoded, in whichever format.
+    pub fn from_fields(
+        text: Option<Cow<'a, str>>,
+        tokens: Option<&[impl AsRef<str>]>,
+        input: &config::Input,
+    ) -> Result<Self, Rejection> {
+        let config::Input { text_field, tokens_field, .. } = input;
+        if text.is_none() && tokens.is_none() {
+            let message = format!("the record has neither `{text_field}` nor `{tokens_field}`");
+            return Err(Reason::WrongShape.because(message));
+        }
+        Document::new(text, tokens).map(Self::of).map_err(|error| {
+            Reason::TokensNotInText.because(error.to_string()).quoting(error.token())
+        })
+    }
+
+    fn of(document: Document<'a>) -> Self {
+        Self { document, json: None, old_annotation: None, fields: Object::default() }
     }
 
     /// Any other field of the record, as JSON.
     pub fn field(&self, path: &FieldPath) -> Option<&'a RawValue> {
         self.fields.find(&path.steps).ok().flatten()
     }
-}
-
-fn document<'a>(fields: &Object<'a>, input: &config::Input) -> Result<Document<'a>, Rejection> {
-    let config::Input { text_field, tokens_field, .. } = input;
-    let text: Option<Text> = decode(fields, text_field, "a string")?;
-    let tokens: Option<Vec<Text>> = decode(fields, tokens_field, "an array of strings")?;
-    if text.is_none() && tokens.is_none() {
-        let message = format!("the record has neither `{text_field}` nor `{tokens_field}`");
-        return Err(Reason::WrongShape.because(message));
-    }
-    Document::new(text.map(|text| text.0), tokens.as_deref())
-        .map_err(|error| Reason::TokensNotInText.because(error.to_string()).quoting(error.token()))
 }
 
 /// `null` counts as absent.

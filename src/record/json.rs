@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use super::{Reason, Rejection};
 
-const MAX_DEPTH: usize = 128;
+pub const MAX_DEPTH: usize = 128;
 
 /// A string that is copied only if it has escapes.
 #[derive(Deserialize)]

@@ -6,5 +6,6 @@ mod output;
 mod rejection;
 
 pub use input::Input;
-pub use output::{Annotated, Mention, OutputJson};
+pub use json::MAX_DEPTH;
+pub use output::{Annotated, Mention, Output, OutputJson};
 pub use rejection::{Reason, Rejection};

@@ -2,10 +2,21 @@
 
 use std::fmt;
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+use strum::{IntoStaticStr, VariantNames};
+
+use crate::config;
+
+/// Consumers of dead letters match on these names, so they never change.
+#[derive(Debug, Clone, Copy, PartialEq, IntoStaticStr, VariantNames)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Reason {
+    #[strum(serialize = "invalid-utf8")]
     InvalidUtf8,
     InvalidJson,
+    InvalidAvro,
+    NoSchemaId,
+    UnknownSchema,
+    UnsupportedSchema,
     WrongShape,
     TokensNotInText,
     AlreadyAnnotated,
@@ -17,20 +28,10 @@ pub enum Reason {
 }
 
 impl Reason {
-    /// Consumers of dead letters match on these, so they never change.
+    pub const CODES: &[&str] = Self::VARIANTS;
+
     pub fn code(self) -> &'static str {
-        match self {
-            Self::InvalidUtf8 => "invalid-utf8",
-            Self::InvalidJson => "invalid-json",
-            Self::WrongShape => "wrong-shape",
-            Self::TokensNotInText => "tokens-not-in-text",
-            Self::AlreadyAnnotated => "already-annotated",
-            Self::TooLarge => "too-large",
-            Self::TooDeep => "too-deep",
-            Self::InvalidHeader => "invalid-header",
-            Self::MissingKey => "missing-key",
-            Self::OutputTooLarge => "output-too-large",
-        }
+        self.into()
     }
 
     pub fn because(self, message: impl Into<String>) -> Rejection {
@@ -50,6 +51,18 @@ impl Rejection {
     pub fn too_large(max_bytes: usize) -> Self {
         Reason::TooLarge
             .because(format!("the record has more than {max_bytes} bytes (input.max_record_bytes)"))
+    }
+
+    pub fn check_size(value: &[u8], input: &config::Input) -> Result<(), Self> {
+        let limit = input.max_record_bytes;
+        if value.len() > limit { Err(Self::too_large(limit)) } else { Ok(()) }
+    }
+
+    pub fn already_annotated(output: &config::Output) -> Self {
+        Reason::AlreadyAnnotated.because(format!(
+            "the record already has the field `{}`; choose another output.field or set output.overwrite",
+            output.field
+        ))
     }
 
     pub fn quoting(self, excerpt: Option<&str>) -> Self {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use crate::record::Rejection;
+use crate::record::{Output, Rejection};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Partition {
@@ -39,6 +39,11 @@ impl Record {
         length(&self.key) + self.headers.iter().map(header).sum::<usize>()
     }
 
+    /// The last header of that name.
+    pub fn header(&self, name: &str) -> Option<&[u8]> {
+        self.headers.iter().rfind(|(other, _)| other == name)?.1.as_deref()
+    }
+
     pub fn bytes(&self) -> usize {
         self.envelope_bytes() + length(&self.value)
     }
@@ -49,7 +54,7 @@ fn length(bytes: &Option<Vec<u8>>) -> usize {
 }
 
 /// The value to write, which is none for a tombstone, or the reason for a dead letter.
-pub type Outcome = Result<Option<Vec<u8>>, Rejection>;
+pub type Outcome = Result<Option<Output>, Rejection>;
 
 /// What is committed for a partition.
 #[derive(Debug, Clone, Copy, PartialEq)]

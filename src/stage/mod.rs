@@ -16,6 +16,7 @@ use tracing::{info, warn};
 
 use crate::config::{Config, Delivery};
 use crate::record::Rejection;
+use crate::telemetry::metrics::METRICS;
 use crate::workers::Window;
 pub use broker::{Broker, Event, Failure, Mark, Marks, Outcome, Partition, Record};
 pub use watchdog::Watchdog;
@@ -68,15 +69,8 @@ pub enum Next {
     Stopped,
 }
 
-#[derive(Default)]
-pub struct Totals {
-    pub written: u64,
-    pub rejected: u64,
-}
-
 pub struct Stage<B> {
     pub broker: B,
-    pub totals: Totals,
     policy: Policy,
     window: Window<Entry, Outcome>,
     leases: BTreeMap<Partition, Lease>,
@@ -98,7 +92,6 @@ impl<B: Broker> Stage<B> {
     pub fn new(broker: B, window: Window<Entry, Outcome>, policy: Policy, now: Instant) -> Self {
         Self {
             broker,
-            totals: Totals::default(),
             policy,
             window,
             leases: BTreeMap::new(),
@@ -194,6 +187,7 @@ impl<B: Broker> Stage<B> {
             self.leases
                 .insert(partition, Lease { number: self.leases_taken, queued_to: -1, rejections });
         }
+        METRICS.rebalances.with_label_values(&["assigned"]).inc();
         info!(gained, owned = self.leases.len(), "partitions assigned");
     }
 
@@ -206,6 +200,7 @@ impl<B: Broker> Stage<B> {
             self.uncommitted.remove(partition);
         }
         self.drop_held_unless_uncommitted();
+        METRICS.rebalances.with_label_values(&["revoked"]).inc();
         info!(revoked = partitions.len(), owned = self.leases.len(), "partitions revoked");
         self.broker.release()
     }
@@ -274,18 +269,23 @@ impl<B: Broker> Stage<B> {
 
     fn publish(&mut self, record: Record, outcome: Outcome) -> Result<()> {
         if self.policy.delivery == Delivery::ExactlyOnce {
-            let output = outcome.as_ref().map_or(0, |value| value.as_ref().map_or(0, Vec::len));
+            let output = outcome.iter().flatten().map(|output| output.value.len()).sum::<usize>();
             self.held_bytes += record.bytes() + output + RECORD_OVERHEAD_BYTES;
             self.held.push((record, outcome));
             return Ok(());
         }
-        self.totals.count(&outcome);
+        count(&outcome);
         self.broker.send(&record, &outcome).map_err(Failure::into_error)
     }
 
     fn commit(&mut self, now: Instant) -> Result<()> {
         let attempt = self.try_commit();
         self.last_attempt_failed = attempt.is_err();
+        let outcome = [if attempt.is_ok() { "succeeded" } else { "failed" }];
+        METRICS.commits.with_label_values(&outcome).inc();
+        if self.policy.delivery == Delivery::ExactlyOnce {
+            METRICS.transactions.with_label_values(&outcome).inc();
+        }
         self.next_commit =
             now + if attempt.is_ok() { self.policy.commit_interval } else { RETRY_DELAY };
         match attempt {
@@ -306,7 +306,7 @@ impl<B: Broker> Stage<B> {
             .held
             .iter()
             .filter(|(record, _)| !self.uncommitted.contains_key(&record.partition));
-        committed.for_each(|(_, outcome)| self.totals.count(outcome));
+        committed.for_each(|(_, outcome)| count(outcome));
         self.drop_held_unless_uncommitted();
         Ok(())
     }
@@ -330,8 +330,13 @@ impl<B: Broker> Stage<B> {
     }
 }
 
-impl Totals {
-    fn count(&mut self, outcome: &Outcome) {
-        *if outcome.is_ok() { &mut self.written } else { &mut self.rejected } += 1;
+fn count(outcome: &Outcome) {
+    match outcome {
+        Ok(Some(_)) => METRICS.annotated.inc(),
+        Ok(None) => METRICS.tombstones.inc(),
+        Err(rejection) => {
+            METRICS.dead_letters.inc();
+            METRICS.rejections.with_label_values(&[rejection.reason.code()]).inc();
+        }
     }
 }

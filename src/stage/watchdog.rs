@@ -2,7 +2,7 @@
 //! block for ever. Ending the process at any moment loses nothing.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -11,23 +11,20 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing::error;
 
 use crate::config;
+use crate::telemetry::health;
 
 const TICK: Duration = Duration::from_millis(250);
 
 pub struct Watchdog {
     stopping: AtomicBool,
-    last_progress: Mutex<Instant>,
     failure: OnceLock<String>,
 }
 
 impl Watchdog {
     /// Watches until the process ends. A signal unparks the calling thread.
     pub fn start(options: &config::Kafka) -> Result<Arc<Self>> {
-        let watchdog = Arc::new(Self {
-            stopping: false.into(),
-            last_progress: Instant::now().into(),
-            failure: OnceLock::new(),
-        });
+        let watchdog = Arc::new(Self { stopping: false.into(), failure: OnceLock::new() });
+        health::note_progress(Instant::now());
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let (mut terminate, mut interrupt) = {
             let _entered = runtime.enter();
@@ -41,10 +38,11 @@ impl Watchdog {
                 tokio::select! {
                     _ = terminate.recv() => shared.stop_because(None),
                     _ = interrupt.recv() => shared.stop_because(None),
-                    () = tokio::time::sleep(TICK) => if shared.since_progress() > stall_deadline {
+                    () = tokio::time::sleep(TICK) => if health::since_progress() > stall_deadline {
                         shared.abandon(&format!(
                             "nothing has moved for {stall_deadline:?} (kafka.stall_deadline_s): \
-                             the brokers are away or refuse to commit, or a worker hangs"
+                             the brokers are away or refuse to commit, the Schema Registry is away, \
+                             or a worker hangs"
                         ));
                     },
                 }
@@ -66,19 +64,12 @@ impl Watchdog {
         if let Some(failure) = failure {
             self.failure.get_or_init(|| format!("{failure:#}"));
         }
+        health::set_ready(false);
         self.stopping.store(true, Ordering::Relaxed);
     }
 
     pub fn is_stopping(&self) -> bool {
         self.stopping.load(Ordering::Relaxed)
-    }
-
-    pub fn note_progress(&self, at: Instant) {
-        *self.last_progress.lock().expect("no holder of the lock can panic") = at;
-    }
-
-    fn since_progress(&self) -> Duration {
-        self.last_progress.lock().expect("no holder of the lock can panic").elapsed()
     }
 
     fn abandon(&self, reason: &str) -> ! {

@@ -39,7 +39,10 @@ pub struct Pool<I, O> {
 
 impl<I: Send + 'static, O: Send + 'static> Pool<I, O> {
     /// Starts a thread for each worker. The calling thread is unparked whenever a job is done.
-    pub fn start<W>(workers: impl IntoIterator<Item = W>) -> Result<(Self, Window<I, O>)>
+    pub fn start<W>(
+        workers: impl IntoIterator<Item = W>,
+        chunk_scale: usize,
+    ) -> Result<(Self, Window<I, O>)>
     where
         W: FnMut(&[I]) -> Result<Vec<O>> + Send + 'static,
     {
@@ -56,7 +59,7 @@ impl<I: Send + 'static, O: Send + 'static> Pool<I, O> {
                 }
             })?);
         }
-        let window = Window::new(sender, pool.threads.len());
+        let window = Window::new(sender, pool.threads.len(), chunk_scale);
         Ok((pool, window))
     }
 }

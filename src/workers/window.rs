@@ -23,6 +23,8 @@ struct Sealed<I, O> {
 pub struct Window<I, O> {
     jobs: Sender<Job<I, O>>,
     workers: usize,
+    /// How many times the usual size a chunk has.
+    scale: usize,
     open: Vec<I>,
     open_bytes: usize,
     sealed: VecDeque<Sealed<I, O>>,
@@ -30,10 +32,11 @@ pub struct Window<I, O> {
 }
 
 impl<I, O> Window<I, O> {
-    pub fn new(jobs: Sender<Job<I, O>>, workers: usize) -> Self {
+    pub fn new(jobs: Sender<Job<I, O>>, workers: usize, scale: usize) -> Self {
         Self {
             jobs,
             workers,
+            scale,
             open: Vec::new(),
             open_bytes: 0,
             sealed: VecDeque::new(),
@@ -45,7 +48,7 @@ impl<I, O> Window<I, O> {
         let chunks = self.workers * CHUNKS_PER_WORKER;
         // Huge records overfill their chunks. Two for each worker still keep all of them busy.
         self.sealed.len() < 2 * self.workers
-            || (self.sealed.len() < chunks && self.sealed_bytes < chunks * CHUNK_BYTES)
+            || (self.sealed.len() < chunks && self.sealed_bytes < chunks * self.scale * CHUNK_BYTES)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -55,7 +58,9 @@ impl<I, O> Window<I, O> {
     pub fn push(&mut self, item: I, bytes: usize) {
         self.open.push(item);
         self.open_bytes += bytes;
-        if self.open.len() >= CHUNK_ITEMS || self.open_bytes >= CHUNK_BYTES {
+        if self.open.len() >= self.scale * CHUNK_ITEMS
+            || self.open_bytes >= self.scale * CHUNK_BYTES
+        {
             self.seal();
         }
     }

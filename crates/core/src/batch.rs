@@ -49,6 +49,7 @@ pub struct Batch {
 }
 
 const LAST: usize = 2;
+const GRID: usize = 3;
 
 impl Batch {
     pub fn new<'a, 'text: 'a>(
@@ -93,6 +94,11 @@ impl Batch {
 
     pub fn words(&self) -> usize {
         self.inputs[LAST].values.len()
+    }
+
+    /// The places in the grid that no word fills.
+    pub fn padding(&self) -> usize {
+        self.inputs[GRID].values.len() - self.words()
     }
 
     /// How many words are left in the window from `position` on.

@@ -148,7 +148,7 @@ impl World {
         let (jobs, queue) = channel::unbounded();
         let client = Client { cluster: Rc::clone(&self.cluster), id };
         let stage =
-            Stage::new(client, Window::new(jobs, self.rng.usize(1..4)), self.policy, self.now);
+            Stage::new(client, Window::new(jobs, self.rng.usize(1..4), 1), self.policy, self.now);
         Instance { stage, queue, working: Vec::new() }
     }
 
@@ -213,7 +213,7 @@ fn work(entries: &[Entry]) -> anyhow::Result<Vec<Outcome>> {
     let outcome =
         |entry: &Entry| match entry.record.as_ref().and_then(|record| record.value.as_deref()) {
             Some([BAD, ..]) => Err(Reason::InvalidJson.because("bad")),
-            value => Ok(value.map(|_| Vec::new())),
+            value => Ok(value.map(|_| Default::default())),
         };
     Ok(entries.iter().map(outcome).collect())
 }
