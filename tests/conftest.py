@@ -1,18 +1,17 @@
 import os
-import shutil
 from contextlib import ExitStack
 
 import pytest
 from support.cluster import Cluster
 from support.pipeline import Pipeline
+from support.product import program
+from support.servers import Certificates
 
 
 @pytest.fixture(scope="session")
 def java():
-    missing = [program for program in ("java", "mvn") if not shutil.which(program)]
-    if missing:
-        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
-        give_up(f"the tests on Apache Kafka need {' and '.join(missing)}")
+    program("java")
+    program("mvn")
 
 
 @pytest.fixture(scope="session")
@@ -33,3 +32,8 @@ def pipeline(cluster):
         yield lambda *arguments, **keywords: stack.enter_context(
             Pipeline(cluster, *arguments, **keywords)
         )
+
+
+@pytest.fixture(scope="session")
+def certificates(tmp_path_factory):
+    return Certificates(tmp_path_factory.mktemp("certificates"))

@@ -9,11 +9,18 @@ use hyperspan_core::files;
 use hyperspan_core::tagger::Tagger;
 
 /// Each model's name, manifest and graph.
-const BUILT_IN: [(&str, &str, &[u8]); 1] = [(
-    "genia-fast",
-    include_str!("../../models/genia-fast/manifest.json"),
-    include_bytes!("../../models/genia-fast/model.onnx"),
-)];
+const BUILT_IN: [(&str, &str, &[u8]); 2] = [
+    (
+        "genia-fast",
+        include_str!("../../models/genia-fast/manifest.json"),
+        include_bytes!("../../models/genia-fast/model.onnx"),
+    ),
+    (
+        "news-fast",
+        include_str!("../../models/news-fast/manifest.json"),
+        include_bytes!("../../models/news-fast/model.onnx"),
+    ),
+];
 
 pub struct Bundle {
     pub manifest: Manifest,

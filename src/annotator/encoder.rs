@@ -1,6 +1,6 @@
 //! Runs a bundle's graph. This is the only file that imports ort.
 
-use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use cpu_time::ThreadTime;
@@ -10,32 +10,32 @@ use ort::environment::Environment;
 use ort::session::Session;
 use ort::value::{PrimitiveTensorElementType, TensorRef};
 
-use crate::config::Device;
+use super::library;
+use crate::config::{Config, Device};
 use crate::telemetry::metrics::METRICS;
 
-pub struct Runtime {
-    environment: Environment,
-    pub device: Device,
-    threads: usize,
-}
+/// A process can load only one. The one for CUDA also runs on the CPU.
+#[derive(Clone)]
+pub struct Runtime(Arc<Environment>);
 
 impl Runtime {
-    pub fn load(library: &Path, device: Device, threads: usize) -> Result<Self> {
+    pub fn load(config: &Config) -> Result<Self> {
+        let library = library::locate(config.runtime.library.as_deref(), config.model.device)?;
         let environment = ort::init_from(library)
             .map_err(|error| anyhow!("cannot load ONNX Runtime: {error}"))?
             .with_telemetry(false)
             .build()?;
-        Ok(Self { environment, device, threads })
+        Ok(Self(environment.into()))
     }
 
-    pub fn open(&self, graph: &[u8]) -> Result<Encoder> {
+    pub fn open(&self, graph: &[u8], device: Device, threads: usize) -> Result<Encoder> {
         let configure = || -> ort::Result<_> {
-            let builder = Session::builder(&self.environment)?
-                .with_intra_threads(self.threads)?
+            let builder = Session::builder(&self.0)?
+                .with_intra_threads(threads)?
                 .with_intra_op_spinning(false)?
                 // A plan is kept for each shape, and hardly any shape comes twice.
                 .with_memory_pattern(false)?;
-            let Device::Cuda(index) = self.device else { return Ok(builder) };
+            let Device::Cuda(index) = device else { return Ok(builder) };
             let cuda = ort::ep::CUDA::default().with_device_id(index.into()).with_tf32(false);
             Ok(builder.with_execution_providers([cuda.build().error_on_failure()])?)
         };

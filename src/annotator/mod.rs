@@ -18,11 +18,13 @@ use crate::config::{self, Config, Device};
 use crate::record::{Annotated, Input, Rejection};
 use crate::telemetry::metrics::METRICS;
 use bundle::Bundle;
-use encoder::{Encoder, Runtime};
+use encoder::Encoder;
+pub use encoder::Runtime;
 use selection::Selection;
 
-/// A batch of this size stays in a core's own cache.
+/// A batch of these sizes stays in a core's own cache.
 const CPU_BATCH_PADDED_WORDS: usize = 1024;
+const CPU_BATCH_PADDED_PIECES: usize = 256;
 const GPU_BATCH_PADDED_WORDS: usize = 16384;
 
 /// A verified model and the options that it is served with, shared by all workers.
@@ -30,6 +32,8 @@ struct Served {
     bundle: Bundle,
     model_id: String,
     runtime: Runtime,
+    device: Device,
+    threads: usize,
     batch_padded_words: usize,
     selection: Selection,
     input: config::Input,
@@ -45,7 +49,12 @@ pub struct Annotator {
 impl Annotator {
     /// One annotator for each worker, once the model has given its known answers on the device.
     pub fn for_workers(config: &Config) -> Result<Vec<Self>> {
-        let (runtime, device) = (&config.runtime, config.model.device);
+        Self::on(&Runtime::load(config)?, config)
+    }
+
+    /// The same, for a process that serves more than one model.
+    pub fn on(runtime: &Runtime, config: &Config) -> Result<Vec<Self>> {
+        let (options, device) = (&config.runtime, config.model.device);
         let output = &config.output;
         for path in [&config.input.text_field, &config.input.tokens_field] {
             ensure!(
@@ -53,31 +62,33 @@ impl Annotator {
                 "output.field would replace the input field `{path}`"
             );
         }
-        let threads = runtime.threads_per_worker.map_or(1, NonZeroUsize::get);
+        let threads = options.threads_per_worker.map_or(1, NonZeroUsize::get);
         // This follows a container's CPU limit as well as the affinity mask.
         let cores = available_parallelism().map_or(1, NonZeroUsize::get);
+        let bundle = Bundle::open(&config.model.name)?;
+        let on_cpu = match bundle.manifest.settings.pieces {
+            Some(_) => CPU_BATCH_PADDED_PIECES,
+            None => CPU_BATCH_PADDED_WORDS,
+        };
         let (workers, batch_padded_words) = match device {
-            Device::Cpu => ((cores / threads).max(1), CPU_BATCH_PADDED_WORDS),
+            Device::Cpu => ((cores / threads).max(1), on_cpu),
             // Each has a stream of its own, so one computes while the others parse and decode.
             Device::Cuda(_) => (cores.clamp(2, 4), GPU_BATCH_PADDED_WORDS),
         };
-        let bundle = Bundle::open(&config.model.name)?;
         let served = Arc::new(Served {
             model_id: bundle.manifest.model_id(),
             selection: Selection::new(output, &bundle.manifest.settings.labels)?,
-            runtime: Runtime::load(
-                &library::locate(runtime.library.as_deref(), device)?,
-                device,
-                threads,
-            )?,
-            batch_padded_words: runtime
+            runtime: runtime.clone(),
+            device,
+            threads,
+            batch_padded_words: options
                 .batch_padded_words
                 .map_or(batch_padded_words, NonZeroUsize::get),
             input: config.input.clone(),
             output: output.clone(),
             bundle,
         });
-        let mut annotators: Vec<Self> = (0..runtime.workers.map_or(workers, NonZeroUsize::get))
+        let mut annotators: Vec<Self> = (0..options.workers.map_or(workers, NonZeroUsize::get))
             .map(|_| Self { served: Arc::clone(&served), encoder: None })
             .collect();
         annotators[0].warm_up()?;
@@ -98,9 +109,8 @@ impl Annotator {
         if self.encoder.is_some() {
             return Ok(());
         }
-        let Served { model_id, runtime, .. } = &*Arc::clone(&self.served);
-        (self.check_known_answers())
-            .with_context(|| format!("cannot serve {model_id} on {}", runtime.device))
+        let Served { model_id, device, .. } = &*Arc::clone(&self.served);
+        (self.check_known_answers()).with_context(|| format!("cannot serve {model_id} on {device}"))
     }
 
     /// One result for each item, in order. An error is the model's or the device's fault.
@@ -128,10 +138,10 @@ impl Annotator {
     }
 
     fn find(&mut self, documents: &[&Document]) -> Result<Vec<Vec<tagger::Mention>>> {
-        let Served { bundle, runtime, batch_padded_words, .. } = &*self.served;
+        let Served { bundle, runtime, device, threads, batch_padded_words, .. } = &*self.served;
         let encoder = match &mut self.encoder {
             Some(encoder) => encoder,
-            unopened => unopened.insert(runtime.open(&bundle.graph)?),
+            unopened => unopened.insert(runtime.open(&bundle.graph, *device, *threads)?),
         };
         let (began, mut in_model) = (Instant::now(), Duration::ZERO);
         let found = bundle.tagger.find_mentions(documents, *batch_padded_words, |batch| {

@@ -11,7 +11,7 @@ use hyperspan_core::text::Span;
 
 use super::offline::{Sink, annotate_all};
 use super::{ModelOptions, configure};
-use crate::annotator::{Annotator, library};
+use crate::annotator::{Annotator, Runtime};
 use crate::config::{Config, Device, ValueFormat};
 use crate::formats::{Item, Sources};
 use crate::record::{Annotated, Rejection};
@@ -38,13 +38,11 @@ impl Compare {
     pub fn execute(self) -> Result<()> {
         let mut config = configure(None, self.model.overrides())?;
         config.input.format = ValueFormat::Json;
-        // A process can load only one ONNX Runtime, and the one for CUDA also runs on the CPU.
-        let runtime = library::locate(config.runtime.library.as_deref(), config.model.device)?;
-        config.runtime.library = Some(runtime);
-        let ours = find(&config, &self.files)?;
+        let runtime = Runtime::load(&config)?;
+        let ours = find(&runtime, &config, &self.files)?;
         config.model.device = Device::Cpu;
         config.model.name = self.reference.unwrap_or(config.model.name);
-        let theirs = find(&config, &self.files)?;
+        let theirs = find(&runtime, &config, &self.files)?;
 
         let gaps: Vec<f64> =
             ours.iter().filter_map(|(key, score)| Some((score - theirs.get(key)?).abs())).collect();
@@ -82,9 +80,9 @@ impl Sink<Found> for Found {
     }
 }
 
-fn find(config: &Config, files: &[PathBuf]) -> Result<Mentions> {
+fn find(runtime: &Runtime, config: &Config, files: &[PathBuf]) -> Result<Mentions> {
     let sources = Sources::new(files.to_vec(), None, &config.input, None)?;
-    let mut annotators = Annotator::for_workers(config)?;
+    let mut annotators = Annotator::on(runtime, config)?;
     annotators.iter_mut().try_for_each(Annotator::warm_up)?;
     let (model, workers) = (annotators[0].model_id().to_owned(), annotators.len());
     let render = |item: &Item, record: &Annotated| Found {

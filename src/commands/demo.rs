@@ -8,8 +8,8 @@ use clap::Args;
 use serde_json::{Value, json};
 
 use super::{ModelOptions, configure, run};
-use crate::annotator::Annotator;
-use crate::config::{self, List, Properties};
+use crate::annotator::{Annotator, Runtime};
+use crate::config::{self, Config, List, Properties};
 use crate::kafka::Mock;
 use crate::record::OutputJson;
 
@@ -17,11 +17,15 @@ const INPUT: &str = "sentences";
 const OUTPUT: &str = "mentions";
 const DEAD_LETTERS: &str = "mentions.dlq";
 const PATIENCE: Duration = Duration::from_secs(10);
-const SENTENCES: [&str; 4] = [
+const NEWS_MODEL: &str = "news-fast";
+const NEWS: [&str; 2] = [
+    "The Bank of England held rates, Andrew Bailey told the New York Times.",
+    "Maria Okafor of the University of Ghana flew to Lagos on Monday.",
+];
+const BIOMEDICAL: [&str; 3] = [
     "The human IL-2 receptor alpha gene is silent in resting T cells.",
     "Two NF-κB binding sites lie upstream of the TNF-α promoter.",
     "We measured GATA-1 mRNA in K562 cells and in CD34+ progenitors.",
-    "Dexamethasone lowers glucocorticoid receptor mRNA in monocytes.",
 ];
 
 #[derive(Args)]
@@ -35,37 +39,50 @@ pub struct Demo {
 
 impl Demo {
     pub fn execute(self) -> Result<()> {
+        let shows_both = self.model.model.is_none();
         let mut config = configure(None, self.model.overrides())?;
-        let broker = Mock::start(&[INPUT, OUTPUT, DEAD_LETTERS])?;
-        // Whatever the environment says, the demo talks to its own broker alone.
-        config.kafka = config::Kafka {
-            brokers: List(vec![broker.address()]),
-            group: "hyperspan-demo".into(),
-            describe_topics: false,
-            // The mock makes a group of the classic protocol wait for three seconds.
-            consumer: Properties(
-                [("group.protocol", "consumer"), ("fetch.wait.max.ms", "20")]
-                    .map(|(k, v)| (k.into(), v.into()))
-                    .into(),
-            ),
-            ..Default::default()
-        };
-        config.input = config::Input { topics: List(vec![INPUT.into()]), ..Default::default() };
-        config.output = config::Output { topic: OUTPUT.into(), ..Default::default() };
-        config.dead_letters =
-            config::DeadLetters { topic: Some(DEAD_LETTERS.into()), ..Default::default() };
-
-        broker
-            .write(INPUT, &SENTENCES.map(|text| json!({"text": text}).to_string().into_bytes()))?;
-        let outputs = broker.read(OUTPUT, SENTENCES.len(), PATIENCE);
-        let address = broker.address();
-        let annotators = Annotator::for_workers(&config)?;
-        std::thread::scope(|scope| {
-            let shown = scope.spawn(move || show(outputs()?, self.stay.then_some(&address)));
-            run::serve(&config, annotators, !self.stay)?;
-            shown.join().expect("showing the outputs does not panic")
-        })
+        let runtime = Runtime::load(&config)?;
+        if shows_both {
+            let chosen = std::mem::replace(&mut config.model.name, NEWS_MODEL.into());
+            send(&runtime, &mut config, false)?;
+            config.model.name = chosen;
+        }
+        send(&runtime, &mut config, self.stay)
     }
+}
+
+/// Starts a broker and a stage, and shows what the configured model makes of the samples.
+fn send(runtime: &Runtime, config: &mut Config, stay: bool) -> Result<()> {
+    let broker = Mock::start(&[INPUT, OUTPUT, DEAD_LETTERS])?;
+    // Whatever the environment says, the demo talks to its own broker alone.
+    config.kafka = config::Kafka {
+        brokers: List(vec![broker.address()]),
+        group: "hyperspan-demo".into(),
+        describe_topics: false,
+        // The mock makes a group of the classic protocol wait for three seconds.
+        consumer: Properties(
+            [("group.protocol", "consumer"), ("fetch.wait.max.ms", "20")]
+                .map(|(k, v)| (k.into(), v.into()))
+                .into(),
+        ),
+        ..Default::default()
+    };
+    config.input = config::Input { topics: List(vec![INPUT.into()]), ..Default::default() };
+    config.output = config::Output { topic: OUTPUT.into(), ..Default::default() };
+    config.dead_letters =
+        config::DeadLetters { topic: Some(DEAD_LETTERS.into()), ..Default::default() };
+
+    let sentences: &[&str] = if config.model.name == NEWS_MODEL { &NEWS } else { &BIOMEDICAL };
+    let record = |text| json!({"text": text}).to_string().into_bytes();
+    broker.write(INPUT, &sentences.iter().map(record).collect::<Vec<_>>())?;
+    let outputs = broker.read(OUTPUT, sentences.len(), PATIENCE);
+    let address = broker.address();
+    let annotators = Annotator::on(runtime, config)?;
+    std::thread::scope(|scope| {
+        let shown = scope.spawn(move || show(outputs()?, stay.then_some(&address)));
+        run::serve(config, annotators, !stay)?;
+        shown.join().expect("showing the outputs does not panic")
+    })
 }
 
 fn show(outputs: Vec<Vec<u8>>, address: Option<&String>) -> Result<()> {
@@ -85,11 +102,8 @@ fn show(outputs: Vec<Vec<u8>>, address: Option<&String>) -> Result<()> {
             writeln!(out, "{indent}{bracket} {} {:.2}", mention.label, mention.score)?;
         }
     }
-    writeln!(
-        out,
-        "\nThe first record of topic `{OUTPUT}`:\n{}\n",
-        String::from_utf8_lossy(&outputs[0])
-    )?;
+    let last = outputs.last().map(|output| String::from_utf8_lossy(output)).unwrap_or_default();
+    writeln!(out, "\nThe last record of topic `{OUTPUT}`:\n{last}\n")?;
     if let Some(address) = address {
         writeln!(out, "The broker stays at {address} until Ctrl-C. Try:")?;
         writeln!(out, "  echo '{{\"text\": \"IL-4 gene\"}}' | kcat -P -b {address} -t {INPUT}")?;

@@ -55,7 +55,7 @@ pub fn serve(config: &Config, mut annotators: Vec<Annotator>, until_end: bool) -
         let (registry, destination) = (registry.clone(), Arc::clone(&topics.destination));
         move |entries: &[Entry]| work(&mut annotator, registry.as_deref(), &destination, entries)
     };
-    let (_pool, window) = Pool::start(annotators.into_iter().map(worker), scale)?;
+    let (pool, window) = Pool::start(annotators.into_iter().map(worker), scale)?;
     let kafka = Kafka::join(config, Arc::clone(&topics.destination))?;
     let mut policy = Policy::from(config);
     let mut ends = None;
@@ -98,7 +98,8 @@ pub fn serve(config: &Config, mut annotators: Vec<Annotator>, until_end: bool) -
     );
     // Leaving the group blocks while the brokers are away.
     watchdog.stop_because(outcome.as_ref().err());
-    drop(stage);
+    drop((stage, pool));
+    watchdog.retire();
     outcome?;
     if is_at_end { Ok(()) } else { stopped(until_end) }
 }

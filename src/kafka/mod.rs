@@ -2,6 +2,7 @@
 
 mod access;
 mod client;
+mod contact;
 mod destination;
 mod lag;
 mod mock;

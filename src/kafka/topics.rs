@@ -1,19 +1,16 @@
 //! Checks every topic before the stage starts, since a client reports a missing one late or never.
 
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
-use rdkafka::ClientContext;
 use rdkafka::admin::{AdminClient, AdminOptions, ResourceSpecifier};
-use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
-use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::metadata::Metadata;
 use regex_lite::Regex;
-use tracing::{debug, warn};
 
 use super::client::REQUEST_TIMEOUT;
+use super::contact::{Context, connect};
 use super::destination::Topic;
 use super::{Destination, properties};
 use crate::config::{Config, Partitioning};
@@ -21,7 +18,6 @@ use crate::stage::Partition;
 
 /// Less would leave no room for a dead letter's headers.
 const SMALLEST_BATCH_BYTES: usize = 2048;
-const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Topics {
     pub inputs: Vec<Partition>,
@@ -56,26 +52,8 @@ impl Topics {
     }
 
     /// `keep_waiting` decides whether to try again when no broker answers.
-    pub fn inspect(config: &Config, mut keep_waiting: impl FnMut() -> bool) -> Result<Self> {
-        let client: BaseConsumer<Context> =
-            properties::admin(&config.kafka)?.create_with_context(Context::default())?;
-        let mut last_warning = None::<Instant>;
-        while let Err(error) = client.fetch_metadata(Some(&config.output.topic), ATTEMPT_TIMEOUT) {
-            while client.poll(Duration::from_millis(50)).is_some() {}
-            let problem =
-                client.context().problem.lock().expect("no holder of the lock can panic").clone();
-            let (is_refusal, cause) = problem.unwrap_or((false, error.to_string()));
-            let message = format!(
-                "cannot connect to {}: {}",
-                config.kafka.brokers.join(","),
-                explain(&cause)
-            );
-            ensure!(!is_refusal && keep_waiting(), message);
-            if last_warning.is_none_or(|last| last.elapsed() > REQUEST_TIMEOUT) {
-                last_warning = Some(Instant::now());
-                warn!("{message}; still trying");
-            }
-        }
+    pub fn inspect(config: &Config, keep_waiting: impl FnMut() -> bool) -> Result<Self> {
+        let client = connect(config, keep_waiting)?;
         let inputs = inputs(config, &client)?;
         let admin = properties::admin(&config.kafka)?;
         let admin =
@@ -212,57 +190,3 @@ fn describe(admin: Option<&AdminClient<Context>>, name: &str, partitions: i32) -
     );
     Ok(topic)
 }
-
-/// librdkafka's reason, after what to do about it.
-fn explain(cause: &str) -> String {
-    let remedies = [
-        (
-            "certificate verify failed",
-            "the certificate is not trusted, or names another host; check ssl.ca.location",
-        ),
-        ("alert", "TLS is refused; check ssl.certificate.location and ssl.key.location"),
-        (
-            "Failed to acquire SASL OAUTHBEARER token",
-            "no token is given; check sasl.oauthbearer.token.endpoint.url, .client.id and .client.secret",
-        ),
-        (
-            "SASL authentication error",
-            "the credentials are refused; check sasl.username and sasl.password, or the token's claims",
-        ),
-        ("APIVERSION_QUERY", "the broker hangs up; check security.protocol"),
-        ("Unsupported SASL mechanism", "check sasl.mechanism"),
-    ];
-    let cause = cause.split_whitespace().collect::<Vec<_>>().join(" ");
-    match remedies.iter().find(|(symptom, _)| cause.contains(symptom)) {
-        Some((_, remedy)) => format!("{remedy} ({cause})"),
-        None => cause,
-    }
-}
-
-/// Keeps the reason why connecting fails, and whether waiting is pointless.
-#[derive(Default)]
-struct Context {
-    problem: Mutex<Option<(bool, String)>>,
-}
-
-impl ClientContext for Context {
-    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
-        debug!("Kafka: {facility}: {message}");
-        // A broker that only hangs up raises no error.
-        if facility == "FAIL" {
-            let mut problem = self.problem.lock().expect("no holder of the lock can panic");
-            problem.get_or_insert((false, message.into()));
-        }
-    }
-
-    fn error(&self, error: KafkaError, reason: &str) {
-        let code = error.rdkafka_error_code();
-        let mut problem = self.problem.lock().expect("no holder of the lock can panic");
-        if code != Some(Code::AllBrokersDown) && !matches!(*problem, Some((true, _))) {
-            *problem =
-                Some((matches!(code, Some(Code::Authentication | Code::SSL)), reason.into()));
-        }
-    }
-}
-
-impl ConsumerContext for Context {}

@@ -17,13 +17,18 @@ const TICK: Duration = Duration::from_millis(250);
 
 pub struct Watchdog {
     stopping: AtomicBool,
+    stopped: AtomicBool,
     failure: OnceLock<String>,
 }
 
 impl Watchdog {
-    /// Watches until the process ends. A signal unparks the calling thread.
+    /// Watches until it is retired. A signal unparks the calling thread.
     pub fn start(options: &config::Kafka) -> Result<Arc<Self>> {
-        let watchdog = Arc::new(Self { stopping: false.into(), failure: OnceLock::new() });
+        let watchdog = Arc::new(Self {
+            stopping: false.into(),
+            stopped: false.into(),
+            failure: OnceLock::new(),
+        });
         health::note_progress(Instant::now());
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let (mut terminate, mut interrupt) = {
@@ -49,6 +54,7 @@ impl Watchdog {
             }
             stage.unpark();
             match tokio::time::timeout(stop_deadline, interrupt.recv()).await {
+                _ if shared.stopped.load(Ordering::Relaxed) => {}
                 Ok(_) => shared.abandon("interrupted while stopping"),
                 Err(_) => shared.abandon(&format!(
                     "could not stop in {stop_deadline:?} (kafka.stop_deadline_s)"
@@ -66,6 +72,11 @@ impl Watchdog {
         }
         health::set_ready(false);
         self.stopping.store(true, Ordering::Relaxed);
+    }
+
+    /// The stop is complete, and the process may go on to other work.
+    pub fn retire(&self) {
+        self.stopped.store(true, Ordering::Relaxed);
     }
 
     pub fn is_stopping(&self) -> bool {

@@ -1,6 +1,7 @@
 """Apache Kafka, and clients of it that share no code with the product."""
 
 import ctypes
+import os
 import socket
 import subprocess
 import time
@@ -58,9 +59,9 @@ class Cluster:
 
     @classmethod
     @contextmanager
-    def started(cls, folder, brokers=1):
-        start = [SCRIPT, "start", folder, str(brokers), str(free_ports(2 * brokers))]
-        address = subprocess.run(start, stdout=subprocess.PIPE, text=True, check=True).stdout
+    def started(cls, folder, brokers=1, port=None, variables=None):
+        start = [SCRIPT, "start", folder, str(brokers), str(port or free_ports(2 * brokers))]
+        address = subprocess.check_output(start, text=True, env=os.environ | (variables or {}))
         try:
             cluster = cls(address.strip(), folder)
             wait_for(lambda: len(cluster.metadata().brokers) == brokers, "the brokers")

@@ -3,9 +3,13 @@
 import json
 import os
 import random
+import shutil
 import subprocess
+import sys
 import time
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "release" / "hyperspan"
@@ -18,6 +22,15 @@ SENTENCES = [
     "TNF-alpha and IL-4 did not alter binding of c-Jun to the AP-1 site in Jurkat cells.",
     "Monocytes from 12 donors were kept for two days, washed, and then counted again.",
 ]
+
+
+def program(name):
+    """Skips a test that needs a missing program, or fails it in CI."""
+    folders = [str(ROOT / "target/tools/bin"), str(Path(sys.executable).parent), os.environ["PATH"]]
+    found = shutil.which(name, path=os.pathsep.join(folders))
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"this test needs {name}")
+    return found
 
 
 def environment(options=None):
