@@ -1,5 +1,7 @@
+import re
+
 from hyperspan_train.corpora.names import Name, Sentence, gazetteer, inner_names
-from hyperspan_train.corpora.news import read_tags
+from hyperspan_train.corpora.news import mend, read_tags
 
 
 def whole(text, label):
@@ -27,3 +29,13 @@ def test_initials_stay_in_their_name_and_a_full_stop_does_not():
     spans = [(start, start + len(word)) for word, start in zip(words, starts, strict=True)]
     tags = ["B-LOC", "O", "B-ORG", "O", "O", "B-LOC", "O"]
     assert read_tags(words, spans, tags) == [Name(0, 4, "LOC"), Name(5, 6, "LOC")]
+
+
+def test_names_are_mended_at_hyphens_and_dangling_words():
+    text = "Lee Myung-bak , al-Shabab , Obama-led Cowboys for Ann - Bo"
+    spans = [match.span() for match in re.finditer(r"\w+|\S", text)]
+    words = [text[start:end] for start, end in spans]
+    cut = [(0, 2, "PER"), (3, 4, "PER"), (7, 8, "ORG"), (9, 10, "PER"), (12, 14, "ORG")]
+    names = mend(words, spans, [Name(*name) for name in [*cut, (14, 15, "PER")]])
+    found = [text[spans[start][0] : spans[end - 1][1]] for start, end, _ in names]
+    assert found == ["Lee Myung-bak", "al-Shabab", "Obama", "Cowboys", "Ann"]

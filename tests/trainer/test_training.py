@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import onnx
 import pytest
 import tokenizers
 import torch
@@ -168,6 +169,25 @@ def test_a_pretrained_encoder_is_served_in_8_bits_and_in_windows(corpus, tmp_pat
     assert "Bank of Peru" in [m["text"] for m in mentions(output)]
 
 
+def test_one_checkpoint_is_exported_in_fp32_and_fp16(corpus, tmp_path):
+    random_encoder(tmp_path / "encoder", "wordpiece")
+    model = "pretrained = 'encoder'\npretrained_size = 16\npretrained_layers = 1\n"
+    train(tmp_path, corpus, model + "pretrained_precision = 'fp32'")
+    full = (tmp_path / "bundle").rename(tmp_path / "full")
+    assert "resuming" in train(tmp_path, corpus, model + "pretrained_precision = 'fp16'")
+    weights = onnx.load(tmp_path / "bundle/model.onnx").graph.initializer
+    assert {w.data_type for w in weights if 1600 in w.dims} == {onnx.TensorProto.FLOAT16}
+    hyperspan("compare", corpus, "--model", tmp_path / "bundle", "--reference", full)
+
+
+def test_a_run_can_start_from_another(trained, corpus, tmp_path):
+    idle = f"epochs = 1\nlearning_rate = 1e-9\nstart_from = '{trained}/checkpoint.pt'"
+    train(tmp_path, corpus, training=idle)
+    assert served_f1(tmp_path, corpus) == 100
+    other = train(tmp_path / "other", corpus, "lstm_size = 8", training=idle, succeeds=False)
+    assert "the same [model]" in other
+
+
 def test_a_student_learns_from_teachers_alone(trained, corpus, tmp_path):
     twin = shutil.copytree(trained / "bundle", tmp_path / "twin")
     (tmp_path / "text.txt").write_text(
@@ -188,7 +208,8 @@ def test_a_student_learns_from_teachers_alone(trained, corpus, tmp_path):
 
 
 def test_recipes_load_and_unknown_keys_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setenv("GENIA", str(tmp_path))
+    for name in ("GENIA", "BIO_TEXT", "NEWS", "RUNS", "ACE", "CONLL"):
+        monkeypatch.setenv(name, str(tmp_path))
     assert all(
         Recipe.load(path).name == path.stem for path in ROOT.glob("trainer/recipes/**/*.toml")
     )

@@ -79,7 +79,7 @@ def train(recipe: Recipe, dev: _core.Corpus, device: torch.device, checkpoint: P
 def export(recipe: Recipe, network: Network, dev: _core.Corpus, bundle: Path) -> None:
     network.freeze()
     tune(network, dev)
-    graph = export_graph(network, recipe.model.is_int8)
+    graph = export_graph(network, recipe.model.precision == "int8")
     exported = Graph(graph, torch.get_num_threads()).score
     report = evaluate(network.tagger, dev, exported)
     log.info(
@@ -104,7 +104,7 @@ def run(arguments: argparse.Namespace) -> None:
         checkpoint.unlink(missing_ok=True)
     network = train(recipe, dev, device, checkpoint)
     export(recipe, network, dev, bundle)
-    check_served(binary, bundle, network, dev.texts(), recipe.model.is_int8)
+    check_served(binary, bundle, network, dev.texts(), recipe.model.precision)
     log.info("the bundle is in %s", bundle)
 
 

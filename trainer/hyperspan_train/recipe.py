@@ -69,8 +69,9 @@ class Model(Section, frozen=True):
     word_size: PositiveInt = 64
     character_lstm_size: NonNegativeInt = 0
     pretrained: str | None = None
+    pretrained_layers: PositiveInt | None = None
     pretrained_size: PositiveInt = 256
-    pretrained_precision: Literal["int8", "fp32"] = "int8"
+    pretrained_precision: Literal["int8", "fp16", "fp32"] = "int8"
     lstm_size: NonNegativeInt = 64
     spans: Literal["sum", "lstm"] = "sum"
     span_size: PositiveInt = 32
@@ -88,8 +89,8 @@ class Model(Section, frozen=True):
         return self.lstm_size == 0
 
     @property
-    def is_int8(self) -> bool:
-        return bool(self.pretrained) and self.pretrained_precision == "int8"
+    def precision(self) -> str:
+        return self.pretrained_precision if self.pretrained else "fp32"
 
     @property
     def mention_limit(self) -> int | None:
@@ -98,6 +99,7 @@ class Model(Section, frozen=True):
 
 class Training(Section, frozen=True):
     seed: int = 1
+    start_from: RecipePath | None = None
     epochs: PositiveInt = 20
     batch_padded_words: PositiveInt = 1000
     learning_rate: PositiveFloat = 0.01

@@ -18,8 +18,7 @@ log = logging.getLogger(__name__)
 BATCH_PADDED_WORDS = (1, 200, 20000)
 # The share of mentions that may differ, and the mean gap in score. Two runtimes round differently,
 # which can tip a mention that lies right on the line. Products in 8 bits tip many more.
-TOLERANCES = (0.0005, 0.001)
-INT8_TOLERANCES = (0.1, 0.03)
+TOLERANCES = {"fp32": (0.0005, 0.001), "fp16": (0.01, 0.005), "int8": (0.1, 0.03)}
 
 Mentions = dict[tuple[int, int, int, str], float]
 
@@ -35,7 +34,7 @@ def find_binary(given: str) -> str:
 
 
 def check_served(
-    binary: str, bundle: Path, network: Network, texts: list[str], is_int8: bool
+    binary: str, bundle: Path, network: Network, texts: list[str], precision: str
 ) -> None:
     expected: Mentions = {
         (index, mention["byte_start"], mention["byte_end"], mention["label"]): mention["score"]
@@ -47,10 +46,12 @@ def check_served(
         "the network and the served bundle",
         expected,
         served,
-        INT8_TOLERANCES if is_int8 else TOLERANCES,
+        TOLERANCES[precision],
     )
     for words, other in zip(BATCH_PADDED_WORDS[1:], others, strict=True):
-        _compare(f"single sentences and batches of {words} words", served, other, TOLERANCES)
+        _compare(
+            f"single sentences and batches of {words} words", served, other, TOLERANCES["fp32"]
+        )
 
 
 def _compare(what: str, ours: Mentions, theirs: Mentions, tolerances: tuple[float, float]) -> None:

@@ -3,6 +3,7 @@
 import copy
 import hashlib
 import logging
+import pickle
 import random
 import time
 from pathlib import Path
@@ -52,6 +53,8 @@ class Run:
         self.fingerprint = _fingerprint(recipe)
         if checkpoint.exists():
             self._resume()
+        elif self.training.start_from:
+            self._borrow_weights(self.training.start_from)
 
     def finish(self, sets: list[_core.TrainingSet]) -> None:
         """Trains the epochs that are left, and leaves the network at its best on dev data."""
@@ -112,6 +115,15 @@ class Run:
         torch.save(state, partial)
         partial.replace(self.checkpoint)
 
+    def _borrow_weights(self, checkpoint: Path) -> None:
+        try:
+            weights = torch.load(checkpoint, map_location="cpu")["best"]["weights"]
+            self.network.load_state_dict(weights)
+        except (RuntimeError, KeyError, pickle.UnpicklingError):
+            raise TrainerError(
+                f"{checkpoint} is not the checkpoint of a run with the same [model] and labels"
+            ) from None
+
     def _resume(self) -> None:
         state = torch.load(self.checkpoint, map_location="cpu")
         if state["fingerprint"] != self.fingerprint:
@@ -126,7 +138,10 @@ class Run:
 
 
 def _fingerprint(recipe: Recipe) -> str:
-    digest = hashlib.sha256(recipe.model_dump_json(include={"model", "training"}).encode())
+    # One checkpoint can be exported at each precision.
+    exclude = {"model": {"pretrained_precision"}}
+    settings = recipe.model_dump_json(include={"model", "training"}, exclude=exclude)
+    digest = hashlib.sha256(settings.encode())
     paths = [recipe.data.train, recipe.data.dev]
     if recipe.distillation:
         digest.update(str(recipe.distillation.gold_repeats).encode())

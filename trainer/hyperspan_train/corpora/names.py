@@ -59,6 +59,8 @@ def gazetteer(sentences: list[Sentence]) -> Gazetteer:
 
 def _can_be_inner(spelling: tuple[str, ...], label: str) -> bool:
     """One word inside a name is seldom the person or the body that it names when alone."""
+    if not spelling[0][0].isupper():
+        return False
     if label == "LOC":
         return len(spelling) > 1 or len(spelling[0]) > 1
     is_acronym = label == "ORG" and spelling[0].isupper() and len(spelling[0]) > 2

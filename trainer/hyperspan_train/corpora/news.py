@@ -4,7 +4,7 @@ import argparse
 import json
 import random
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +25,9 @@ DEV_SENTENCES = 3000
 # Headlines come in these, and the teacher cannot read them.
 CASINGS: tuple[Callable[[str], str], ...] = (str.upper, lambda word: word[:1].upper() + word[1:])
 SHARE_OF_EACH_CASING = 0.15
+SUFFIXES = {"led", "era", "backed", "owned", "appointed", "linked", "style", "directed"}
+ARTICLES = {"al", "el"}
+JOINERS = {"of", "for", "and", "to", "the", "on", "in", "-", ",", "("}
 
 Spans = list[tuple[int, int]]
 
@@ -86,30 +89,54 @@ def read_tags(words: list[str], spans: Spans, tags: list[str]) -> list[Name]:
     return names
 
 
-def label_text(paths: list[Path], max_words: int, saved: Path) -> list[Sentence]:
-    """Goes on from the sentences that `saved` already holds."""
-    corpus = _core.Corpus.unlabelled(paths, [])
-    texts = [
-        pair
-        for pair in zip(corpus.texts(), corpus.word_spans(), strict=True)
-        if len(pair[1]) <= LONGEST_SENTENCE
-    ]
+def mend(words: Sequence[str], spans: Spans, names: list[Name]) -> list[Name]:
+    """The teacher cuts `Myung-bak` and `al-Shabab` at the hyphen, and some names after `of`."""
+
+    def is_hyphen(index: int) -> bool:
+        is_inside = 0 < index < len(words) - 1 and words[index] == "-"
+        return is_inside and spans[index + 1][0] - spans[index - 1][1] == 1
+
+    mended: list[Name] = []
+    for start, end, label in names:
+        while label == "PER" and is_hyphen(end) and words[end + 1].lower() not in SUFFIXES:
+            end += 2
+        if is_hyphen(start - 1) and words[start - 2].lower() in ARTICLES:
+            start -= 2
+        while end > start and words[end - 1] in JOINERS:
+            end -= 1
+        if mended and start < mended[-1].end:
+            mended[-1] = mended[-1]._replace(end=max(end, mended[-1].end))
+        elif start < end:
+            mended.append(Name(start, end, label))
+    return mended
+
+
+def sample(path: Path, max_words: int) -> list[tuple[str, Spans]]:
+    corpus = _core.Corpus.unlabelled([path], [])
+    pairs = zip(corpus.texts(), corpus.word_spans(), strict=True)
+    texts = [(text, spans) for text, spans in pairs if len(spans) <= LONGEST_SENTENCE]
     random.Random(0).shuffle(texts)
-    texts = texts[: np.searchsorted(np.cumsum([len(spans) for _, spans in texts]), max_words)]
+    return texts[: np.searchsorted(np.cumsum([len(spans) for _, spans in texts]), max_words)]
+
+
+def label_text(texts: list[tuple[str, Spans]], saved: Path) -> list[Sentence]:
+    """Asks the teacher only about the sentences that `saved` does not hold yet."""
     lines = saved.read_text(encoding="utf-8").split("\n")[:-1] if saved.exists() else []
-    sentences = [
-        Sentence(words, [Name(*name) for name in names]) for words, names in map(json.loads, lines)
-    ]
-    if steps := range(len(sentences), len(texts), SENTENCES_A_STEP):
+    known = {tuple(words): [Name(*n) for n in names] for words, names in map(json.loads, lines)}
+    wanted = {tuple(text[slice(*span)] for span in spans): (text, spans) for text, spans in texts}
+    if missing := [text for words, text in wanted.items() if words not in known]:
         teacher = Teacher()
         with saved.open("w", encoding="utf-8") as file:
             file.writelines(line + "\n" for line in lines)
-            for start in tqdm(steps, "labelling", disable=None):
-                labelled = teacher.label(texts[start : start + SENTENCES_A_STEP])
+            for start in tqdm(range(0, len(missing), SENTENCES_A_STEP), "labelling", disable=None):
+                labelled = teacher.label(missing[start : start + SENTENCES_A_STEP])
                 file.writelines(json.dumps(sentence) + "\n" for sentence in labelled)
                 file.flush()
-                sentences += labelled
-    return sentences[: len(texts)]
+                known |= {tuple(words): names for words, names in labelled}
+    return [
+        Sentence(list(words), mend(words, spans, known[words]))
+        for words, (_, spans) in wanted.items()
+    ]
 
 
 def records(sentences: list[Sentence], known: Gazetteer, recased_share: float) -> Iterator[str]:
@@ -129,13 +156,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="hyperspan-news", description=__doc__)
     parser.add_argument("text", type=Path, nargs="+", help="JSON Lines with `text`, or plain text")
     parser.add_argument("folder", type=Path, help="where train.jsonl and dev.jsonl go")
-    parser.add_argument("--max-words", type=int, default=10**9, help="label only a sample")
+    parser.add_argument("--max-words", type=int, default=10**9, help="of each file")
     arguments = parser.parse_args()
     try:
         arguments.folder.mkdir(parents=True, exist_ok=True)
-        sentences = label_text(
-            arguments.text, arguments.max_words, arguments.folder / "teacher.jsonl"
-        )
+        texts = [text for path in arguments.text for text in sample(path, arguments.max_words)]
+        sentences = label_text(texts, arguments.folder / "teacher.jsonl")
+        random.Random(0).shuffle(sentences)
         known, dev = gazetteer(sentences), min(DEV_SENTENCES, len(sentences) // 10)
         for split, part, share in (
             ("train", sentences[dev:], SHARE_OF_EACH_CASING),

@@ -29,7 +29,7 @@ class Network(nn.Module):
         self.spellings = Spellings(model, training)
         self.pretrained = None
         if model.pretrained:
-            self.pretrained = Pretrained(model.pretrained, model.pretrained_size, training)
+            self.pretrained = Pretrained(model.pretrained, model, training)
         size = self.spellings.size + (model.pretrained_size if model.pretrained else 0)
         self.input_dropout = nn.Dropout(training.input_dropout)
         self.context = (

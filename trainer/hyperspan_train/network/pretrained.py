@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..recipe import TrainerError, Training
+from ..recipe import Model, TrainerError, Training
 from .tensors import Inputs, rows
 
 MAX_WORD_PIECES = 10
@@ -23,15 +23,16 @@ class ByteTable(nn.Module):
         self.steps = nn.Buffer((table / self.scales).round().to(torch.int8))
 
     def forward(self, ids: Tensor) -> Tensor:
-        return rows(self.steps, ids).float() * rows(self.scales, ids)
+        return rows(self.steps, ids).to(self.scales.dtype) * rows(self.scales, ids)
 
 
 class Pretrained(nn.Module):
     """Projects the states of each word's first and last piece."""
 
-    def __init__(self, name: str, size: int, training: Training) -> None:
+    def __init__(self, name: str, model: Model, training: Training) -> None:
         super().__init__()
-        self.trains_in_bfloat16 = training.bfloat16
+        self.uses_bfloat16 = training.bfloat16
+        self.is_served_in_fp16 = model.precision == "fp16"
         # Importing it takes seconds, which other recipes need not pay.
         import transformers
 
@@ -42,6 +43,8 @@ class Pretrained(nn.Module):
             config = transformers.AutoConfig.from_pretrained(name)
             # On a CPU, dropout in attention takes a fifth of the time.
             config.attention_probs_dropout_prob = 0.0
+            if model.pretrained_layers:
+                config.num_hidden_layers = min(config.num_hidden_layers, model.pretrained_layers)
             self.encoder = transformers.AutoModel.from_pretrained(
                 name, config=config, dtype=torch.float32
             )
@@ -49,7 +52,7 @@ class Pretrained(nn.Module):
             raise TrainerError(f"cannot load the encoder {name}: {error}") from None
         # They are half of a small encoder's weights, and most never occur in the training data.
         self.encoder.get_input_embeddings().requires_grad_(False)
-        self.project = nn.Linear(2 * self.encoder.config.hidden_size, size)
+        self.project = nn.Linear(2 * self.encoder.config.hidden_size, model.pretrained_size)
         self.tokenizer_json = json.dumps(
             json.loads(tokenizer.backend_tokenizer.to_str()), separators=(",", ":")
         )
@@ -70,16 +73,21 @@ class Pretrained(nn.Module):
 
     def forward(self, inputs: Inputs) -> Tensor:
         pieces = inputs["pieces"]
-        with torch.autocast(
-            pieces.device.type, torch.bfloat16, self.trains_in_bfloat16 and self.training
-        ):
+        with torch.autocast(pieces.device.type, torch.bfloat16, self.uses_bfloat16):
             output = self.encoder(input_ids=pieces, attention_mask=inputs["piece_mask"])
         ends = rows(output.last_hidden_state.flatten(0, 1).float(), inputs["piece_cells"])
-        projected: Tensor = self.project(ends.flatten(1))
+        # With three axes it is exported as a MatMul, which can be quantised.
+        projected: Tensor = self.project(ends.flatten(1)[None])[0]
         return projected
 
     def freeze(self) -> None:
+        self.uses_bfloat16 = False
         self.encoder.set_input_embeddings(
             ByteTable(self.encoder.get_input_embeddings().weight.detach())
         )
+        embeddings = getattr(self.encoder, "embeddings", None)
+        if isinstance(table := getattr(embeddings, "position_embeddings", None), nn.Embedding):
+            self.encoder.embeddings.position_embeddings = ByteTable(table.weight.detach())
         self.encoder.set_attn_implementation("eager")
+        if self.is_served_in_fp16:
+            self.encoder.half()

@@ -63,6 +63,10 @@ class Scorer(nn.Module):
         self.start = nn.Linear(input_size, labels)
         self.edges = nn.Linear(self.spans.size, 2 * labels)
         self.is_independent = model.decoder == "independent"
+        # Most spans are no mention. A network that must first learn so gets huge gradients, which
+        # Adam remembers for thousands of steps.
+        nn.init.constant_(self.start.bias, -3.0)
+        nn.init.constant_(self.edges.bias, -5.0 if self.is_independent else -1.0)
 
     def forward(self, states: Tensor, positions: Tensor, inputs: Inputs) -> Scores:
         reach = torch.arange(self.limit or inputs["grid"].shape[0], device=states.device)
