@@ -2,19 +2,20 @@
 
 import argparse
 import json
-import os
 import tempfile
-from contextlib import nullcontext
 from pathlib import Path
 
 from support.cluster import Cluster
 from support.product import ROOT, hyperspan
 
 from . import latency, plot, throughput
+from .variants import plain, platform
 from .workload import Workload
 
 # The peers' models are kept here from run to run.
 FOLDER = ROOT / "target" / "bench"
+ACCURATE_SENTENCES = 5000
+PER_CPU = "words per CPU s"
 
 
 def print_table(title: str, rows: throughput.Rows) -> None:
@@ -33,20 +34,32 @@ def prepare_peers(genia: Path) -> None:
         throughput.peer("bert_tagger", "export", FOLDER / "bert")
 
 
+def f1_on_test(model: str, genia: Path) -> float:
+    report = hyperspan("evaluate", "--json", "--model", model, genia / "test.jsonl").stdout
+    return float(json.loads(report)["overall"]["f1"])
+
+
 def compare_with_peers(cluster: Cluster, workload: Workload, genia: Path, speed: float) -> None:
     peers = throughput.of_peers(cluster, workload, FOLDER)
-    spancat, bert = (row["words per CPU s"] for row in peers.values())
+    spancat, bert = (row[PER_CPU] for row in peers.values())
     print_table(
         "peer",
         {
-            name: row | {"genia-fast is faster by": speed / row["words per CPU s"]}
+            name: row | {"genia-fast is faster by": speed / row[PER_CPU]}
             for name, row in peers.items()
         },
     )
     print_table("one sentence", throughput.one_sentence(workload, FOLDER))
-    f1 = json.loads(hyperspan("evaluate", "--json", genia / "test.jsonl").stdout)["overall"]["f1"]
+    accurate = str(ROOT / "models/genia-accurate")
+    few = workload.first(ACCURATE_SENTENCES)
+    [row] = throughput.through_kafka(cluster, few, {"": plain(accurate)}).values()
+    print_table("model", {"genia-accurate": row | {"times the BERT tagger": row[PER_CPU] / bert}})
     spancat_f1 = json.loads((FOLDER / "spancat/scores.json").read_text())["test"]
-    points = {"genia-fast": (speed, f1), "spaCy spancat": (spancat, spancat_f1)}
+    points = {
+        "genia-fast": (speed, f1_on_test("genia-fast", genia)),
+        "genia-accurate": (row[PER_CPU], f1_on_test(accurate, genia)),
+        "spaCy spancat": (spancat, spancat_f1),
+    }
     print_table("system", {name: {"GENIA test F1": point[1]} for name, point in points.items()})
     plot.draw(points, bert, FOLDER / "accuracy-speed.svg")
 
@@ -65,14 +78,14 @@ def main() -> None:
     FOLDER.mkdir(parents=True, exist_ok=True)
     if arguments.genia:
         prepare_peers(arguments.genia.resolve())
-    address = os.environ.get("TEST_BROKERS")
     with (
         tempfile.TemporaryDirectory() as data,
-        nullcontext(Cluster(address)) if address else Cluster.started(data) as cluster,
+        platform(Path(data), arguments.model) as (cluster, every_variant),
     ):
         for index, path in enumerate(arguments.text):
             workload, is_full = Workload.read(path), index == 0 and not arguments.quick
-            rows = throughput.through_kafka(cluster, workload, arguments.model, variants=is_full)
+            few = {"tokens": plain(arguments.model), "tokens, news-fast": plain("news-fast")}
+            rows = throughput.through_kafka(cluster, workload, every_variant if is_full else few)
             if is_full:
                 rows |= throughput.through_files(workload, arguments.model, FOLDER)
             print_table(
@@ -85,7 +98,7 @@ def main() -> None:
                 )
             if is_full and arguments.genia:
                 compare_with_peers(
-                    cluster, workload, arguments.genia.resolve(), rows["tokens"]["words per CPU s"]
+                    cluster, workload, arguments.genia.resolve(), rows["tokens"][PER_CPU]
                 )
 
 

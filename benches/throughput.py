@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from support.pipeline import Pipeline
 from support.product import BINARY, environment
 
 from .usage import ONE_THREAD, Usage, measure, medians
+from .variants import Variant
 from .workload import Workload
 
 PEERS = Path(__file__).parent / "peers"
@@ -28,7 +30,7 @@ def peer(name: str, *arguments: object) -> str:
     ).stdout
 
 
-def filled_topic(cluster: Cluster, records: list[str]) -> str:
+def filled_topic(cluster: Cluster, records: Iterable[str | bytes]) -> str:
     topic: str = cluster.topic("in", PARTITIONS)
     cluster.write(
         topic, ({"key": str(number), "value": value} for number, value in enumerate(records))
@@ -44,23 +46,18 @@ def speeds(usage: Usage, words: int) -> dict[str, float]:
     }
 
 
-def through_kafka(cluster: Cluster, workload: Workload, model: str, variants: bool) -> Rows:
-    def run(topic: str, delivery: str) -> Usage:
-        stage = Pipeline(
-            cluster, PARTITIONS, {"kafka.delivery": delivery, "model.name": model}, input=topic
-        )
+def through_kafka(cluster: Cluster, workload: Workload, variants: Mapping[str, Variant]) -> Rows:
+    def run(topic: str, options: Mapping[str, object]) -> Usage:
+        stage = Pipeline(cluster, PARTITIONS, dict(options), input=topic)
         usage = measure([BINARY, "run", "--until-end", "--config", "/dev/null"], stage.options)
         if f"written={len(workload.texts)} " not in usage.log:
             raise RuntimeError(f"not every record was written: {usage.log}")
         return usage
 
-    tokens = filled_topic(cluster, workload.records())
-    runs = {"tokens": partial(run, tokens, "at-least-once")}
-    if variants:
-        runs["tokens, exactly once"] = partial(run, tokens, "exactly-once")
-        runs["raw text"] = partial(
-            run, filled_topic(cluster, workload.records("text")), "at-least-once"
-        )
+    runs = {
+        name: partial(run, filled_topic(cluster, records(workload)), options)
+        for name, (records, options) in variants.items()
+    }
     rows = {}
     for name, usage in medians(runs).items():
         [model_cpu_s] = re.findall(r"model_cpu_s=([\d.]+)", usage.log)

@@ -2,11 +2,25 @@
 
 import ctypes.util
 import json
+import os
 import shutil
+import signal
 import socket
+import subprocess
 
 import pytest
-from support.product import NESTED, ROOT, annotate, as_lines, hyperspan, mentions
+from confluent_kafka import Producer
+from support.product import (
+    BINARY,
+    NESTED,
+    ROOT,
+    annotate,
+    as_lines,
+    environment,
+    hyperspan,
+    mentions,
+    mixed_texts,
+)
 
 LEAST = {
     "kafka.brokers": "127.0.0.1:1",
@@ -136,6 +150,37 @@ def test_cuda_never_falls_back_to_the_cpu():
     assert "cannot use cuda:0" in result.stderr and not result.stdout
 
 
+def test_compare_passes_on_the_same_model_and_fails_on_another(tmp_path):
+    (tmp_path / "text.txt").write_text(NESTED)
+    same = hyperspan("compare", tmp_path / "text.txt").stdout.decode()
+    assert same.count("words a second") == 2 and "\n0 of " in same
+    other = hyperspan("compare", tmp_path / "text.txt", "--reference", "news-fast", succeeds=False)
+    assert "--max-differing" in other.stderr
+
+
+@pytest.mark.skipif(not ctypes.util.find_library("cuda"), reason="this machine has no CUDA")
+def test_cuda_finds_what_the_cpu_finds(tmp_path):
+    (tmp_path / "text.jsonl").write_text(as_lines({"text": text} for text in mixed_texts(5000)))
+    hyperspan("compare", "--device", "cuda", tmp_path / "text.jsonl")
+
+
+def test_an_unpacked_release_needs_no_python_and_no_cache(tmp_path):
+    subprocess.run(["make", "dist"], cwd=ROOT, check=True, capture_output=True)
+    archive = max(BINARY.parents[1].glob("dist/*-cpu-*.tar.gz"), key=os.path.getmtime)
+    subprocess.run(["tar", "-xf", archive, "--strip-components=1"], cwd=tmp_path, check=True)
+
+    def installed(*arguments):
+        nothing = {"PATH": "", "XDG_CACHE_HOME": str(tmp_path / "cache")}
+        command, record = [tmp_path / "bin/hyperspan", *arguments], as_lines([{"text": NESTED}])
+        return subprocess.check_output(command, input=record, env=nothing, cwd=tmp_path, text=True)
+
+    assert "protein" in installed("demo")
+    assert "genia-accurate@" in installed(
+        "annotate", "--model", "share/hyperspan/models/genia-accurate"
+    )
+    assert "librdkafka" in (tmp_path / "share/hyperspan/THIRD-PARTY-LICENCES.txt").read_text()
+
+
 def test_evaluate_scores_what_annotate_finds(tmp_path):
     [output] = annotate([{"tokens": NESTED.split()}])
     *kept, _ = (
@@ -162,8 +207,24 @@ def test_evaluate_scores_what_annotate_finds(tmp_path):
     )
 
 
+def test_the_demo_can_stay_for_other_clients():
+    command = [BINARY, "demo", "--stay"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment()) as demo:
+        try:
+            line = next(line for line in demo.stdout if "The broker stays at" in line)
+            producer = Producer({"bootstrap.servers": line.split()[4]})
+            producer.produce("sentences", as_lines([{"text": NESTED}]))
+            assert producer.flush(60) == 0
+        finally:
+            demo.send_signal(signal.SIGINT)
+    assert demo.returncode == 0
+
+
 def test_the_demo_shows_nested_mentions_whatever_the_environment_says():
     lines = hyperspan("demo", options=LEAST).stdout.decode().splitlines()
+    at = next(n for n, line in enumerate(lines) if line.startswith("The Bank of England"))
+    assert lines[at + 1].startswith(f"    └{'─' * 13}┘ ORG")
+    assert lines[at + 2].startswith(f"{' ' * 12}└{'─' * 5}┘ LOC")
     at = lines.index("Two NF-κB binding sites lie upstream of the TNF-α promoter.")
     assert lines[at + 1].startswith(f"    └{'─' * 17}┘ DNA") and lines[at + 2].startswith(
         "    └───┘ protein"

@@ -1,7 +1,7 @@
 import re
 
 from hyperspan_train.corpora.names import Name, Sentence, gazetteer, inner_names
-from hyperspan_train.corpora.news import mend, read_tags
+from hyperspan_train.corpora.news import mend, read_tags, with_other_names
 
 
 def whole(text, label):
@@ -39,3 +39,13 @@ def test_names_are_mended_at_hyphens_and_dangling_words():
     names = mend(words, spans, [Name(*name) for name in [*cut, (14, 15, "PER")]])
     found = [text[spans[start][0] : spans[end - 1][1]] for start, end, _ in names]
     assert found == ["Lee Myung-bak", "al-Shabab", "Obama", "Cowboys", "Ann"]
+
+
+def test_swapped_names_keep_their_label_and_their_context():
+    short = Sentence(["in", "Peru", "now"], [Name(1, 2, "LOC")])
+    sentences = [short, whole("New South Wales", "LOC"), whole("Ann", "PER")] * 30
+    copies = {(" ".join(words), *names) for words, names in with_other_names(sentences)}
+    assert {copy for copy in copies if copy[0].startswith("in")} == {
+        ("in Peru now", Name(1, 2, "LOC")),
+        ("in New South Wales now", Name(1, 4, "LOC")),
+    }

@@ -4,6 +4,7 @@ import argparse
 import json
 import random
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -25,6 +26,7 @@ DEV_SENTENCES = 3000
 # Headlines come in these, and the teacher cannot read them.
 CASINGS: tuple[Callable[[str], str], ...] = (str.upper, lambda word: word[:1].upper() + word[1:])
 SHARE_OF_EACH_CASING = 0.15
+SHARE_WITH_OTHER_NAMES = 0.6
 SUFFIXES = {"led", "era", "backed", "owned", "appointed", "linked", "style", "directed"}
 ARTICLES = {"al", "el"}
 JOINERS = {"of", "for", "and", "to", "the", "on", "in", "-", ",", "("}
@@ -139,6 +141,26 @@ def label_text(texts: list[tuple[str, Spans]], saved: Path) -> list[Sentence]:
     ]
 
 
+def with_other_names(sentences: list[Sentence]) -> Iterator[Sentence]:
+    """Copies with each name swapped for any of its label, so that context has to count."""
+    chance, spellings = random.Random(0), defaultdict[str, set[tuple[str, ...]]](set)
+    for words, names in sentences:
+        for start, end, label in names:
+            spellings[label].add(tuple(words[start:end]))
+    pools = {label: sorted(found) for label, found in spellings.items()}
+    for words, names in sentences:
+        if names and chance.random() < SHARE_WITH_OTHER_NAMES:
+            copy, done = Sentence([], []), 0
+            for start, end, label in names:
+                copy.words.extend(words[done:start])
+                other = chance.choice(pools[label]) if label in LABELS else words[start:end]
+                copy.names.append(Name(len(copy.words), len(copy.words) + len(other), label))
+                copy.words.extend(other)
+                done = end
+            copy.words.extend(words[done:])
+            yield copy
+
+
 def records(sentences: list[Sentence], known: Gazetteer, recased_share: float) -> Iterator[str]:
     chance = random.Random(0)
     for words, names in sentences:
@@ -165,7 +187,7 @@ def main() -> None:
         random.Random(0).shuffle(sentences)
         known, dev = gazetteer(sentences), min(DEV_SENTENCES, len(sentences) // 10)
         for split, part, share in (
-            ("train", sentences[dev:], SHARE_OF_EACH_CASING),
+            ("train", [*sentences[dev:], *with_other_names(sentences[dev:])], SHARE_OF_EACH_CASING),
             ("dev", sentences[:dev], 0),
         ):
             (arguments.folder / f"{split}.jsonl").write_text(
