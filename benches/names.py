@@ -20,7 +20,7 @@ JOINERS = {"of", "for", "and", "the", "de", "&", "-", "'s", "’s"}  # noqa: RUF
 
 def names(lists: Iterable[Iterable[Record]]) -> set[Name]:
     found = (
-        (number, m["start"], m["end"], GUM_LABELS.get(m["label"], m["label"]))
+        (number, m["start"], m["end"], GUM_LABELS.get(m["label"]) or m["label"])
         for number, given in enumerate(lists)
         for m in given
     )

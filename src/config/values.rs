@@ -6,7 +6,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::path::PathBuf;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use config::{Map, Value, ValueKind};
 use hyperspan_core::files;
 use jiff::Timestamp;
@@ -59,13 +59,14 @@ pub enum Secret {
 }
 
 impl Secret {
-    /// Editors and `echo` end a file with a line break, which is no part of the secret.
+    /// Editors and `echo` end a file with blanks, which are no part of the secret.
     pub fn read(&self) -> anyhow::Result<String> {
         match self {
             Self::Given(secret) => Ok(secret.clone()),
             Self::File(path) => {
                 let text = files::read(path).with_context(|| path.display().to_string())?;
-                Ok(text.trim_end_matches(['\r', '\n']).into())
+                ensure!(!text.trim().is_empty(), "{} is empty", path.display());
+                Ok(text.trim_end().into())
             }
         }
     }

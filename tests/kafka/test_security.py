@@ -99,7 +99,7 @@ def login(addresses, certificates, token_url, tmp_path):
 
     def options(kind, secret=SECRET, **changes):
         file = tmp_path / uuid.uuid4().hex
-        file.write_text(secret + "\n")
+        file.write_text(secret + " \n \n")
         sasl = {"security.protocol": "SASL_SSL", "sasl.mechanism": kind}
         own = {"ssl.certificate.location": certificates.client}
         own |= {"ssl.key.location": certificates.client}
