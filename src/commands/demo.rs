@@ -19,7 +19,7 @@ const DEAD_LETTERS: &str = "mentions.dlq";
 const PATIENCE: Duration = Duration::from_secs(10);
 const NEWS_MODEL: &str = "news-fast";
 const NEWS: [&str; 2] = [
-    "The Bank of England held rates, Andrew Bailey told the New York Times.",
+    "The Bank of England held rates, Andrew Bailey told reporters in London.",
     "Maria Okafor of the University of Ghana flew to Lagos on Monday.",
 ];
 const BIOMEDICAL: [&str; 3] = [
