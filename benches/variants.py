@@ -59,6 +59,7 @@ def platform(folder: Path, model: str) -> Iterator[tuple[Cluster, dict[str, Vari
     plaintext, controller, tls = (f"127.0.0.1:{port + index}" for index in range(3))
     settings = (
         f"listeners=PLAINTEXT://{plaintext},CONTROLLER://{controller},SSL://{tls}\n"
+        "listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SSL:SSL\n"
         f"ssl.keystore.type=PEM\nssl.keystore.location={certificates.server}"
     )
     over_tls = {

@@ -63,7 +63,8 @@ log.retention.check.interval.ms=1000
 ${KAFKA_EXTRA_PROPERTIES:-}
 PROPERTIES
     (run_java kafka.tools.StorageTool format --cluster-id aHlwZXJzcGFuLXRlc3RzAA \
-        --config "$folder/$id/server.properties" >> "$folder/$id/log" 2>&1)
+        --config "$folder/$id/server.properties" >> "$folder/$id/log" 2>&1) ||
+        { cat "$folder/$id/log" >&2; return 1; }
 }
 
 launch() {
