@@ -67,6 +67,7 @@ fn send(runtime: &Runtime, config: &mut Config, stay: bool) -> Result<()> {
         ),
         ..Default::default()
     };
+    config.schema_registry = Default::default();
     config.input = config::Input { topics: List(vec![INPUT.into()]), ..Default::default() };
     config.output = config::Output { topic: OUTPUT.into(), ..Default::default() };
     config.dead_letters =

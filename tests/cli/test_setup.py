@@ -221,7 +221,8 @@ def test_the_demo_can_stay_for_other_clients():
 
 
 def test_the_demo_shows_nested_mentions_whatever_the_environment_says():
-    lines = hyperspan("demo", options=LEAST).stdout.decode().splitlines()
+    options = LEAST | {"schema_registry.url": "http://127.0.0.1:1"}
+    lines = hyperspan("demo", options=options).stdout.decode().splitlines()
     at = next(n for n, line in enumerate(lines) if line.startswith("The Bank of England"))
     assert lines[at + 1].startswith(f"    └{'─' * 13}┘ ORG")
     assert lines[at + 2].startswith(f"{' ' * 12}└{'─' * 5}┘ LOC")

@@ -7,7 +7,9 @@ from support.product import hyperspan
 def test_check_passes_without_consuming(pipeline, cluster, delivery):
     stage = pipeline(2, {"kafka.delivery": delivery})
     stage.write(keyed_records(10))
-    report = hyperspan("check", options=stage.options).stdout.decode()
+    result = hyperspan("check", options=stage.options)
+    report = result.stdout.decode()
+    assert "WARN" not in result.stderr
     assert all(name in report for name in ("genia-fast@", stage.input, stage.output, stage.dead))
     assert (stage.lag(), cluster.read(stage.output)) == (10, [])
 

@@ -9,6 +9,7 @@ import jwt
 import pytest
 from confluent_kafka.admin import (
     AclBinding,
+    AclBindingFilter,
     AclOperation,
     AclPermissionType,
     ResourcePatternType,
@@ -20,7 +21,7 @@ from confluent_kafka.admin import (
 from cryptography.hazmat.primitives.asymmetric import rsa
 from support.cluster import Cluster, free_ports
 from support.pipeline import DELIVERIES, faultless, keyed_records
-from support.product import hyperspan
+from support.product import hyperspan, wait_for
 from support.servers import http_server
 
 SECRET = "correct-horse"
@@ -158,6 +159,10 @@ def grant(cluster, acls):
     ]
     for answer in cluster.admin.create_acls(bindings).values():
         answer.result()
+    # The broker learns of them a moment after the controller.
+    any_resource = (ResourceType.ANY, None, ResourcePatternType.ANY)
+    every = AclBindingFilter(*any_resource, None, None, AclOperation.ANY, AclPermissionType.ANY)
+    wait_for(lambda: set(bindings) <= set(cluster.admin.describe_acls(every).result()), "the ACLs")
 
 
 def complaint(options, command="check"):
