@@ -37,8 +37,8 @@ impl Check {
         let began = Instant::now();
         let topics = Topics::inspect(&config, || began.elapsed() < PATIENCE)?;
         writeln!(out, "ok  brokers {}", config.kafka.brokers.join(","))?;
-        for input in topics.inputs.chunk_by(|a, b| a.topic == b.topic) {
-            writeln!(out, "ok  input topic {}, partitions: {}", input[0].topic, input.len())?;
+        for (name, partitions) in topics.input_topics() {
+            writeln!(out, "ok  input topic {name}, partitions: {partitions}")?;
         }
         let written = [
             ("output", Some(&topics.destination.output)),
@@ -52,8 +52,8 @@ impl Check {
 
         let began = Instant::now();
         if let Some(registry) = Registry::configured(&config, move || began.elapsed() < PATIENCE)? {
-            for input in topics.inputs.iter().filter(|input| input.index == 0) {
-                writeln!(out, "ok  Schema Registry: {}", registry.subjects.check(&input.topic)?)?;
+            for (name, _) in topics.input_topics() {
+                writeln!(out, "ok  Schema Registry: {}", registry.subjects.check(name)?)?;
             }
         }
 

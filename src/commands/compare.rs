@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use clap::Args;
 use hyperspan_core::text::Span;
 
@@ -72,8 +72,7 @@ struct Found {
 
 impl Sink<Found> for Found {
     fn take(&mut self, item: Item, result: Result<Found, Rejection>) -> Result<()> {
-        let found =
-            result.map_err(|rejection| anyhow!("{}:{}: {rejection}", item.file, item.line))?;
+        let found = result.map_err(|rejection| item.error(&rejection))?;
         self.words += found.words;
         self.mentions.extend(found.mentions);
         Ok(())

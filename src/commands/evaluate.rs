@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use clap::Args;
 use hyperspan_core::corpus::{self, Format, Gold, GoldMention};
 use hyperspan_core::evaluation::{Counts, Evaluation};
@@ -77,8 +77,7 @@ struct Tally<'a> {
 
 impl Sink<Vec<u8>> for Tally<'_> {
     fn take(&mut self, item: Item, result: Result<Vec<u8>, Rejection>) -> Result<()> {
-        let json =
-            result.map_err(|rejection| anyhow!("{}:{}: {rejection}", item.file, item.line))?;
+        let json = result.map_err(|rejection| item.error(&rejection))?;
         let mentions = serde_json::from_slice::<OutputJson>(&json)?.annotation.mentions.into_iter();
         let predicted =
             mentions.map(|m| (GoldMention { span: m.chars(), label: m.label.into() }, m.score));

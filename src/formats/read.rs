@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::ValueEnum;
 use hyperspan_core::files;
 use serde_json::{Map, Value, json};
@@ -42,6 +42,11 @@ pub struct Item {
 impl Item {
     pub fn bytes(&self) -> usize {
         self.value.as_ref().map_or(0, Vec::len)
+    }
+
+    /// For the commands that one bad record ends.
+    pub fn error(&self, rejection: &Rejection) -> anyhow::Error {
+        anyhow!("{}:{}: {rejection}", self.file, self.line)
     }
 }
 

@@ -41,7 +41,7 @@ impl Kafka {
     /// Checks that the topics, the group and its transactions may be used, without joining or consuming.
     pub fn check_access(config: &Config, topics: &Topics) -> Result<()> {
         Writer::connect(config, Arc::clone(&topics.destination))?.check_access()?;
-        Reader::connect(config)?.check_access(&topics.inputs, &config.kafka.group)
+        Reader::connect(config)?.check_access(topics, &config.kafka.group)
     }
 
     /// Where the partitions that hold records end now.

@@ -19,7 +19,7 @@ use rdkafka::{ClientContext, Message, Offset, TopicPartitionList, bindings};
 
 use super::client::{self, Listener, REQUEST_TIMEOUT, persist};
 use super::lag::Lag;
-use super::{access, properties, topics};
+use super::{Topics, access, properties, topics};
 use crate::config::{Config, Start};
 use crate::stage::{Event, Failure, Mark, Marks, Partition, Record};
 
@@ -109,18 +109,19 @@ impl Reader {
         Ok(reader)
     }
 
-    pub fn check_access(&self, inputs: &[Partition], group: &str) -> Result<()> {
-        for topic in inputs.iter().filter(|input| input.index == 0) {
-            access::require(self.consumer.client(), access::READ, &topic.topic)?;
+    pub fn check_access(&self, topics: &Topics, group: &str) -> Result<()> {
+        for (name, _) in topics.input_topics() {
+            access::require(self.consumer.client(), access::READ, name)?;
         }
         // A broker checks the group's ACL before it finds that no such partition exists.
-        let nowhere = inputs.first().map(|input| Partition { index: i32::MAX, ..input.clone() });
+        let nowhere =
+            topics.inputs.first().map(|input| Partition { index: i32::MAX, ..input.clone() });
         let outcome = self.consumer.commit(&list(&nowhere, Offset::Offset(0))?, CommitMode::Sync);
         if outcome.is_err_and(|error| client::code(&error) == Some(Code::GroupAuthorizationFailed))
         {
             bail!("no ACL gives this user Read on group {group}");
         }
-        self.committed(inputs).map(drop)
+        self.committed(&topics.inputs).map(drop)
     }
 
     pub fn poll(&mut self) -> Result<Option<Event>> {

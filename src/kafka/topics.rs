@@ -25,6 +25,11 @@ pub struct Topics {
 }
 
 impl Topics {
+    /// Each input topic, and how many partitions it has.
+    pub fn input_topics(&self) -> impl Iterator<Item = (&str, usize)> {
+        self.inputs.chunk_by(|a, b| a.topic == b.topic).map(|run| (&*run[0].topic, run.len()))
+    }
+
     /// Checks what can be checked without a broker.
     pub fn check_options(config: &Config) -> Result<()> {
         let required = [
