@@ -49,11 +49,16 @@ pub struct Annotator {
 impl Annotator {
     /// One annotator for each worker, once the model has given its known answers on the device.
     pub fn for_workers(config: &Config) -> Result<Vec<Self>> {
-        Self::on(&Runtime::load(config)?, config)
+        Self::build(config, || Runtime::load(config))
     }
 
     /// The same, for a process that serves more than one model.
     pub fn on(runtime: &Runtime, config: &Config) -> Result<Vec<Self>> {
+        Self::build(config, || Ok(runtime.clone()))
+    }
+
+    /// The runtime may have to be downloaded, so it comes after the options and the bundle.
+    fn build(config: &Config, runtime: impl FnOnce() -> Result<Runtime>) -> Result<Vec<Self>> {
         let (options, device) = (&config.runtime, config.model.device);
         let output = &config.output;
         for path in [&config.input.text_field, &config.input.tokens_field] {
@@ -78,7 +83,7 @@ impl Annotator {
         let served = Arc::new(Served {
             model_id: bundle.manifest.model_id(),
             selection: Selection::new(output, &bundle.manifest.settings.labels)?,
-            runtime: runtime.clone(),
+            runtime: runtime()?,
             device,
             threads,
             batch_padded_words: options

@@ -131,6 +131,7 @@ def test_a_damaged_bundle_is_refused_before_any_record(tmp_path, damage, expecte
 def test_the_first_run_gets_the_runtime_and_a_configured_one_needs_no_python(tmp_path, monkeypatch):
     monkeypatch.delenv("HYPERSPAN__RUNTIME__LIBRARY", raising=False)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    assert "first run" not in hyperspan("annotate", "--model", "absent", succeeds=False).stderr
     assert "first run: getting onnxruntime" in hyperspan("annotate").stderr
     assert hyperspan("annotate").stderr == ""
     [library] = tmp_path.glob("hyperspan/*/libonnxruntime.so.*")
